@@ -1,0 +1,101 @@
+"""The kinds of argument that commands take. Each alias is a Python type and the function that checks it."""
+
+import re
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Annotated, Any
+
+from ..subscription.codec import InvalidValueError, Reader, choice, read_instant, read_integer, reader
+from ..subscription.failure_classes import FAILURE_CLASSES
+from ..subscription.json_text import dumps
+from ..subscription.records import CalendarCadence, WallClock
+from ..subscription.schedule import zone
+from . import limits
+
+
+def text_up_to(most: int, blank: bool = False) -> Reader:
+    def read(value: Any) -> str:
+        if type(value) is not str:
+            raise InvalidValueError("is required" if value is None else "must be text")
+        if len(value) > most:
+            raise InvalidValueError(f"must be at most {most} characters")
+        if not blank and (not value or value.isspace()):
+            raise InvalidValueError("must not be blank")
+        return value
+
+    return read
+
+
+def integer_between(least: int, most: int, code: str = "invalid_argument") -> Reader:
+    def read(value: Any) -> int:
+        number = value if type(value) is int else read_integer(value)
+        if not least <= number <= most:
+            raise InvalidValueError(f"must be from {least} to {most}", code=code)
+        return number
+
+    return read
+
+
+def in_range(instant: datetime, field: str = "") -> datetime:
+    if not limits.EARLIEST <= instant < limits.LATEST:
+        problem = f"must be in the years {limits.EARLIEST.year} to {limits.LATEST.year - 1}"
+        raise InvalidValueError(problem, field, "invalid_timestamp")
+    return instant
+
+
+def read_moment(value: Any) -> datetime:
+    return in_range(read_instant(value))
+
+
+def _read_local_time(value: Any) -> datetime:
+    reading: datetime = reader(WallClock)(value)
+    in_range(reading.replace(tzinfo=limits.EARLIEST.tzinfo))
+    return reading
+
+
+def read_opaque(value: Any) -> Any:
+    if value is None:
+        raise InvalidValueError("is required")
+    if len(dumps(value)) > limits.OPAQUE_JSON_CHARACTERS:
+        raise InvalidValueError(f"must be at most {limits.OPAQUE_JSON_CHARACTERS} characters of JSON")
+    return value
+
+
+read_reference = text_up_to(limits.REFERENCE_CHARACTERS)
+read_quantity = integer_between(1, limits.QUANTITY, "invalid_template")
+
+
+def _read_timezone(value: Any) -> str:
+    name: str = read_reference(value)
+    # The capital keeps out files such as `localtime` and `right/UTC`, which differ from machine to machine.
+    if re.fullmatch(r"[A-Z][\w+-]*(/[\w+-]+){0,2}", name, re.ASCII):
+        try:
+            zone(name)
+        except ValueError:
+            pass
+        else:
+            return name
+    raise InvalidValueError("must be an IANA time zone name, such as Europe/Berlin")
+
+
+def read_cadence(value: Any) -> CalendarCadence:
+    cadence: CalendarCadence = reader(CalendarCadence)(value)
+    if not 1 <= cadence.count <= limits.CADENCE[cadence.unit]:
+        raise InvalidValueError(f"must be from 1 to {limits.CADENCE[cadence.unit]}", "count")
+    return cadence
+
+
+Instant = Annotated[datetime, read_moment]
+LocalTime = Annotated[WallClock, _read_local_time]
+SubscriptionId = Annotated[str, text_up_to(limits.SUBSCRIPTION_ID_CHARACTERS)]
+Reference = Annotated[str, read_reference]
+FreeText = Annotated[str, text_up_to(limits.FREE_TEXT_CHARACTERS, blank=True)]
+Note = Annotated[str, text_up_to(limits.FREE_TEXT_CHARACTERS)]
+TimeZone = Annotated[str, _read_timezone]
+FailureClass = Annotated[str, choice(tuple(FAILURE_CLASSES))]
+Ordinal = Annotated[int, integer_between(1, limits.COUNTER)]
+Count = Annotated[int, integer_between(0, limits.COUNTER)]
+Quantity = Annotated[int, read_quantity]
+CadenceDays = Annotated[int, integer_between(1, limits.CADENCE["day"])]
+Cadence = Annotated[CalendarCadence, read_cadence]
+OpaqueJson = Annotated[Mapping[str, Any], read_opaque]
