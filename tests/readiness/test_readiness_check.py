@@ -69,9 +69,7 @@ def deployment(observe=all_present):
             }
         ],
         "vocabulary": [{"event_type": "audit.logged", "owner": CORE}],
-        "exemptions": [
-            {"pattern": "audit.", "prefix": True, "owner": "app", "reason": "unused", "state": "ignored"}
-        ],
+        "exemptions": [{"pattern": "audit.", "prefix": True, "owner": "app", "reason": "unused", "state": "ignored"}],
         "bindings": {
             "ports": {f"{BILLING}:store": never_run},
             "triggers": {f"{BILLING}:renew": never_run},
@@ -99,9 +97,7 @@ def with_more_schemas(arguments, count):
         lists = {key: [] for key in ("emits", "handles", "routes", "required_ports", "env", "schedules")}
         manifest = {**package, **lists, "required_schema": {**REQUIREMENT, "version": f"p{number}"}}
         arguments["loaded_packages"].append(package)
-        arguments["contributions"].append(
-            {"manifest": manifest, "handlers": [], "schedules": [], "routes": []}
-        )
+        arguments["contributions"].append({"manifest": manifest, "handlers": [], "schedules": [], "routes": []})
     return arguments
 
 
@@ -176,9 +172,7 @@ def test_each_fault_is_reported_against_its_package_and_subject(path, value, exp
     assert found(check_readiness(**changed(path, value))) == expected
 
 
-@pytest.mark.parametrize(
-    "timeout", [None, True, "100", 0.5, 30_001, math.nan, pytest.param(10**400, id="huge")]
-)
+@pytest.mark.parametrize("timeout", [None, True, "100", 0.5, 30_001, math.nan, pytest.param(10**400, id="huge")])
 def test_a_bad_timeout_is_refused_and_nothing_is_probed(timeout):
     asked = []
     report = check_readiness(**deployment(asked.append), probe_timeout_ms=timeout)

@@ -126,9 +126,7 @@ def client(shop):
 
 
 def test_each_query_finds_exactly_its_object(shop):
-    assert [
-        shop.execute(*build_schema_object_probe(each)).fetchone()[0] for each in PRESENT + ABSENT
-    ] == ANSWERS
+    assert [shop.execute(*build_schema_object_probe(each)).fetchone()[0] for each in PRESENT + ABSENT] == ANSWERS
 
 
 def test_the_same_queries_run_with_numbered_placeholders(shop):

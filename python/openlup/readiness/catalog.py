@@ -101,9 +101,7 @@ def observe_schema(
     if database is None:
         database = run("select pg_catalog.current_database()::text as database", [])
     distinct = {schema_object_key(entry): entry for entry in requirement["objects"]}
-    objects = [
-        {"object": dict(entry), "present": _look_up(entry, run, placeholders)} for entry in distinct.values()
-    ]
+    objects = [{"object": dict(entry), "present": _look_up(entry, run, placeholders)} for entry in distinct.values()]
     return {"database": database, "version": version, "objects": objects}
 
 

@@ -66,9 +66,7 @@ def _check_schemas(
     observations = results_within(timeout_ms / 1000, calls)
     for position, (package, requirement) in enumerate(required):
         if position in observations:
-            yield from judge_observation(
-                observations[position], requirement, database=database, package=package
-            )
+            yield from judge_observation(observations[position], requirement, database=database, package=package)
         else:
             yield probe_unavailable(requirement, package)
 

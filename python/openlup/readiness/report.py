@@ -53,9 +53,7 @@ class Report:
     loaded_packages: Any
 
     @classmethod
-    def from_issues(
-        cls, issues: Iterable[Issue], *, candidate: object = None, loaded_packages: object = None
-    ) -> Self:
+    def from_issues(cls, issues: Iterable[Issue], *, candidate: object = None, loaded_packages: object = None) -> Self:
         ordered = tuple(sorted(issues, key=_by_code_point))
         state: State = "ready"
         if ordered:

@@ -60,8 +60,7 @@ def _closed_record(optional: Mapping[str, Shape] | None = None, /, **required: S
     has_required = _record(**required)
     others = optional or {}
     return lambda value: (
-        has_required(value)
-        and all(key in required or (key in others and others[key](value[key])) for key in value)
+        has_required(value) and all(key in required or (key in others and others[key](value[key])) for key in value)
     )
 
 
@@ -102,9 +101,7 @@ def is_schema_object(value: Any) -> bool:
     )
 
 
-_has_requirement_fields = _closed_record(
-    version=is_name, migration=is_name, objects=_list_of(is_schema_object)
-)
+_has_requirement_fields = _closed_record(version=is_name, migration=is_name, objects=_list_of(is_schema_object))
 
 
 def is_schema_requirement(value: object) -> TypeGuard[Record]:
@@ -146,9 +143,7 @@ def _routes(name: Shape) -> Shape:
 
 
 def _exemption(name: Shape) -> Shape:
-    return _record(
-        pattern=name, owner=name, prefix=_is_boolean, reason=is_filled, state=_one_of("ignored", "dormant")
-    )
+    return _record(pattern=name, owner=name, prefix=_is_boolean, reason=is_filled, state=_one_of("ignored", "dormant"))
 
 
 are_handlers = _handlers(is_name)

@@ -1,0 +1,62 @@
+# `make install` needs PostgreSQL's PGXS and Python 3.11 or later. `make demo` and `make test` set themselves up.
+
+PG_CONFIG ?= pg_config
+export PG_CONFIG
+
+OPENLUP_VERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" openlup.control)
+SOURCES := openlup.control $(shell find sql python extension -name '*.sql' -o -name '*.py')
+VENV_PYTHON := .venv/bin/python
+
+EXTENSION = openlup
+DATA_built = build/openlup--$(OPENLUP_VERSION).sql
+EXTRA_CLEAN = build dist
+NO_INSTALLCHECK = 1
+
+# On a fresh machine there is no PostgreSQL yet, and the targets that install it must still work.
+PGXS := $(wildcard $(shell $(PG_CONFIG) --pgxs 2>/dev/null))
+ifneq ($(PGXS),)
+include $(PGXS)
+else
+all install:
+	@echo "Can't find PostgreSQL's PGXS. Install PostgreSQL 15 or later, or set PG_CONFIG." >&2; exit 1
+endif
+
+$(DATA_built): $(SOURCES) .venv/.build
+	$(VENV_PYTHON) -m extension build
+
+.venv/.build:
+	@sh extension/setup.sh python
+	$(VENV_PYTHON) -m pip install --quiet 'pglast>=5.10'
+	@touch $@
+
+.venv/.dev .venv/.demo .venv/.bench: .venv/.%: pyproject.toml | .venv/.build
+	$(VENV_PYTHON) -m pip install --quiet --editable '.$(EXTRAS_$*)'
+	@touch $@
+EXTRAS_dev = [dev]
+EXTRAS_bench = [dev,bench]
+
+.PHONY: server test-servers test lint demo psql bench soak generate
+server:
+	@sh extension/setup.sh server
+
+test-servers:
+	@sh extension/setup.sh server companions
+
+test: test-servers .venv/.dev
+	$(VENV_PYTHON) -m pytest -q --numprocesses=auto --maxprocesses=4 $(TESTS)
+
+lint: .venv/.dev
+	$(VENV_PYTHON) -m ruff check .
+	$(VENV_PYTHON) -m ruff format --check .
+	$(VENV_PYTHON) -m mypy
+
+bench: server .venv/.bench
+	$(VENV_PYTHON) -m tests.bench $(BENCH)
+
+soak: server .venv/.dev
+	$(VENV_PYTHON) -m tests.faults.soak $(SOAK)
+
+# The client's command methods and the reference are generated from the code, and tests hold them to it.
+generate: server .venv/.dev
+	$(VENV_PYTHON) -m extension.client_source
+	$(VENV_PYTHON) -m extension.reference

@@ -1,0 +1,84 @@
+"""SQL functions generated from Python signatures: the kernel's, and one per command."""
+
+import inspect
+from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
+
+from openlup.commands.definition import Command, all_commands
+from openlup.database import kernel
+from openlup.subscription.codec import without_null
+from openlup.subscription.records import WallClock
+
+
+class SqlParameter(NamedTuple):
+    name: str
+    type: str
+    default: str | None
+
+    def __str__(self) -> str:
+        return f'"{self.name}" {self.type}' + (f" DEFAULT {self.default}" if self.default else "")
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def python_type(hint: Any) -> Any:
+    """What an argument is once its check and its optional null are taken away."""
+    hint = without_null(hint)[0]
+    return get_args(hint)[0] if get_origin(hint) is Annotated else hint
+
+
+def _sql_type(hint: Any) -> str:
+    plain = python_type(hint)
+    return "timestamp" if plain is WallClock else "text" if get_origin(plain) is Literal else kernel.sql_type(plain)
+
+
+def command_parameters(command: Command) -> list[SqlParameter]:
+    return [
+        SqlParameter(name, _sql_type(hint), None if required else "now()" if name == "now" else "NULL")
+        for name, hint, required in command.parameters
+    ]
+
+
+def kernel_parameters(name: str) -> list[SqlParameter]:
+    python = inspect.signature(kernel.FUNCTIONS[name]).parameters
+    return [
+        SqlParameter(key, kind, None if python[key].default is inspect.Parameter.empty else "NULL")
+        for key, _, kind in kernel.parameters(name)
+    ]
+
+
+def _comment(name: str, function: Any) -> str:
+    text = " ".join((inspect.getdoc(function) or "").split())
+    if not text:
+        raise ValueError(f"{name} needs a docstring, which becomes its COMMENT")
+    return f"COMMENT ON FUNCTION {name} IS {literal(text)};\n"
+
+
+def command_functions() -> str:
+    """Each is a batch of one."""
+    script = []
+    for command in all_commands():
+        parameters = command_parameters(command)
+        pairs = ", ".join(f"'{parameter.name}', ${n}" for n, parameter in enumerate(parameters, 1))
+        batch = f"jsonb_build_array(jsonb_build_object('command', '{command.name}', {pairs}))"
+        script.append(f"""
+CREATE FUNCTION openlup.{command.name}({", ".join(map(str, parameters))})
+RETURNS jsonb LANGUAGE plpgsql {{{{engine application}}}} AS $$
+BEGIN
+    RETURN openlup_internal.run(openlup_internal.screened({batch})) -> 0;
+END
+$$;
+{_comment(f"openlup.{command.name}", command.run)}""")
+    return "".join(script)
+
+
+def kernel_functions() -> str:
+    script = []
+    for name, function in kernel.FUNCTIONS.items():
+        script.append(f"""
+CREATE FUNCTION openlup_kernel.{name}({", ".join(map(str, kernel_parameters(name)))})
+RETURNS {kernel.sql_type(function.__annotations__["return"])} IMMUTABLE
+{{{{entry reader}}}} {{{{python_kernel {name}}}}};
+{_comment(f"openlup_kernel.{name}", function)}""")
+    return "".join(script)

@@ -1,0 +1,171 @@
+"""Assembles the extension's script.
+
+The files in `sql/functions` are joined in name order. In them, `{{name arguments}}` is replaced by what
+`Script._macros` gives for it.
+"""
+
+import hashlib
+import json
+import re
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from openlup import __version__
+from openlup.commands import limits
+from openlup.commands.agenda import COUNTS
+
+from . import ROOT, bindings, inspection
+from .bindings import literal
+from .embedding import Embedding
+
+# Instants reach Python as text, in whatever format these settings give.
+_PINNED = "SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' SET datestyle = 'ISO, YMD'"
+
+# Planning afresh would double the cost of a batch of one. A plan that is kept may have been made when the tables
+# were empty, so it must not be free to scan them. JIT would take the cost of a disabled scan for real work.
+_PLANNED = "SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off"
+
+_SCHEMAS = """
+CREATE SCHEMA openlup_kernel;
+COMMENT ON SCHEMA openlup_kernel IS 'The rules of openlup as pure functions. They touch no table.';
+CREATE SCHEMA openlup_internal;
+COMMENT ON SCHEMA openlup_internal IS 'Not an interface: any release may change anything here.';
+"""
+
+_HEADER = '\\echo Use "CREATE EXTENSION openlup CASCADE" to load this file. \\quit\n'
+
+
+class Migration(NamedTuple):
+    revision: int
+    name: str
+    sha256: str
+    script: str
+
+
+def _sha256(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _constant(name: str, returns: str, query: str) -> str:
+    return (
+        f"\nCREATE FUNCTION openlup_internal.{name}() RETURNS {returns} LANGUAGE sql IMMUTABLE AS $constant$\n"
+        f"{query}\n$constant$;\n"
+    )
+
+
+class Script:
+    def __init__(self, root: Path = ROOT) -> None:
+        self.root, self.version = root, __version__
+        self.embedding = Embedding(root)
+
+    def _read(self, folder: str) -> dict[str, str]:
+        return {path.name: path.read_text("utf-8") for path in sorted((self.root / "sql" / folder).glob("*.sql"))}
+
+    @cached_property
+    def migrations(self) -> list[Migration]:
+        files = self._read("migrations").items()
+        return [Migration(int(name.partition("_")[0]), name, _sha256(text), text) for name, text in files]
+
+    @cached_property
+    def views_and_guards(self) -> str:
+        return "\n".join(self._read("schema").values())
+
+    @cached_property
+    def tables(self) -> str:
+        """All that migrate() runs."""
+        return "\n".join([*(migration.script for migration in self.migrations), self.views_and_guards])
+
+    @cached_property
+    def _macros(self) -> dict[str, Callable[..., object]]:
+        # The version is in it because new functions need their grants, even when no table has changed.
+        marker = "migrated_" + _sha256(self.version + self.tables)[:12]
+        body = self.embedding.body
+
+        def entry(level: str = "") -> str:
+            return _PINNED + (f" /* level: {level} */" if level else "")
+
+        return {
+            "entry": entry,
+            "engine": lambda level="": f"{entry(level)} {_PLANNED}",
+            "python": lambda module, function: body(module, function, "*args"),
+            "python_trigger": lambda module, function: body(module, function, "TD"),
+            "python_kernel": lambda name: body("database.kernel", "call", f'"{name}", *args'),
+            "require_schema": lambda: (
+                f"IF to_regclass('openlup.{marker}') IS NULL THEN PERFORM openlup_internal.refuse_schema(); END IF;"
+            ),
+            "marker": lambda: marker,
+            "revision": lambda: self.migrations[-1].revision,
+            "limit": lambda name: getattr(limits, name),
+            "views": lambda: ", ".join(inspection.views(self.views_and_guards)),
+            "empty_counts": lambda: json.dumps(dict.fromkeys((*COUNTS, "set_aside"), 0)),
+        }
+
+    @cached_property
+    def _entry_code(self) -> str:
+        parts = [*self._read("functions").values(), bindings.command_functions(), bindings.kernel_functions()]
+        return re.sub(
+            r"\{\{(\w+)((?: [\w.]+)*)\}\}",
+            lambda macro: str(self._macros[macro[1]](*macro[2].split())),
+            "\n".join(parts),
+        )
+
+    @cached_property
+    def manifest(self) -> dict[str, Any]:
+        """What a deployment must have, for the readiness check and `doctor`."""
+        latest = self.migrations[-1]
+        objects = inspection.schema_objects(self.tables, self._entry_code)
+        return {
+            "version": self.version,
+            "required_schema": {"version": str(latest.revision), "migration": latest.name, "objects": objects},
+            "guards": inspection.triggers(self.views_and_guards),
+        }
+
+    @cached_property
+    def code(self) -> str:
+        """Every function and type."""
+        entries = [function for function in inspection.functions(self._entry_code) if function.level]
+        levels = ",\n".join(f"({literal(entry.signature)}, {literal(entry.level or '')})" for entry in entries)
+        steps = ",\n".join(f"({step[0]}, {', '.join(map(literal, step[1:]))})" for step in self.migrations)
+        return "".join(
+            [
+                self.embedding.functions(),
+                _constant(
+                    "migrations", "TABLE (revision integer, name text, sha256 text, script text)", f"VALUES {steps}"
+                ),
+                _constant("views_and_guards", "text", f"SELECT {literal(self.views_and_guards)}"),
+                _constant("entry_points", "TABLE (signature text, level text)", f"VALUES {levels}"),
+                _constant("manifest", "jsonb", f"SELECT {literal(json.dumps(self.manifest))}::jsonb"),
+                self._entry_code,
+            ]
+        )
+
+    def complete(self, middle: str) -> str:
+        """A script that can be installed: `middle` between the checks and the closing steps."""
+        signatures = ",\n    ".join(function.signature for function in inspection.functions(self.code))
+        script = "".join(
+            [
+                (self.root / "sql" / "preflight.sql").read_text("utf-8"),
+                middle,
+                self.embedding.precompile(),
+                f"\nREVOKE ALL ON FUNCTION\n    {signatures}\nFROM PUBLIC;\n",
+            ]
+        )
+        inspection.require_pinned_search_paths(script)
+        return _HEADER + script
+
+    def files(self) -> dict[str, str]:
+        """What goes into the server's extension directory."""
+        control = (self.root / "openlup.control").read_text("utf-8")
+        if f"default_version = '{self.version}'" not in control:
+            raise ValueError(f"openlup.control must have default_version = '{self.version}'")
+        return {"openlup.control": control, f"openlup--{self.version}.sql": self.complete(_SCHEMAS + self.code)}
+
+    def write(self, folder: Path) -> None:
+        files = self.files()
+        folder.mkdir(parents=True, exist_ok=True)
+        for stale in folder.glob("openlup--*.sql"):
+            stale.unlink()
+        for name, text in files.items():
+            (folder / name).write_text(text, "utf-8")

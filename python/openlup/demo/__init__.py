@@ -1,0 +1,1 @@
+"""The demonstration: a throwaway cluster, and a simulated year of billing in it."""

@@ -1,0 +1,89 @@
+-- The renewal run.
+
+CREATE FUNCTION openlup_internal.set_aside(damaged openlup_internal.damage_row[], now timestamptz) RETURNS integer
+LANGUAGE plpgsql AS $$
+DECLARE
+    damage openlup_internal.damage_row;
+BEGIN
+    FOREACH damage IN ARRAY coalesce(damaged, '{}') LOOP
+        -- It is tried again in an hour, so that a repair needs no further step.
+        UPDATE openlup.subscriptions
+        SET attention = 'set_aside', attention_detail = damage.detail, due_at = now + interval '1 hour',
+            revision = revision + 1
+        WHERE ctid = (
+            SELECT ctid FROM openlup.subscriptions WHERE subscription_id = damage.subscription_id
+            FOR NO KEY UPDATE SKIP LOCKED
+        );
+    END LOOP;
+    RETURN coalesce(cardinality(damaged), 0);
+END
+$$;
+
+CREATE FUNCTION openlup_internal.renew(now timestamptz, ids text[], places tid[]) RETURNS jsonb LANGUAGE plpgsql AS $$
+DECLARE
+    changes openlup_internal.changes :=
+        openlup_internal.load_and_decide('run_due', '', now, places, openlup_internal.whole_accounts(ids));
+BEGIN
+    RETURN openlup_internal.write(changes)
+        || jsonb_build_object('set_aside', openlup_internal.set_aside(changes.damaged, now));
+END
+$$;
+
+-- SKIP LOCKED gives each caller its own rows, and passes over a subscription that a command is busy with.
+CREATE FUNCTION openlup_internal.lock_due(now timestamptz, most integer, OUT ids text[], OUT places tid[])
+LANGUAGE plpgsql AS $$
+BEGIN
+    WITH due AS MATERIALIZED (
+        SELECT subscription_id, ctid FROM openlup.subscriptions WHERE due_at <= now
+        ORDER BY due_at LIMIT most FOR NO KEY UPDATE SKIP LOCKED
+    )
+    SELECT array_agg(subscription_id), array_agg(ctid) INTO ids, places FROM due;
+END
+$$;
+
+CREATE FUNCTION openlup.run_due(now timestamptz DEFAULT now(), batch_size integer DEFAULT 1000) RETURNS jsonb
+LANGUAGE plpgsql {{engine application}} AS $$
+DECLARE
+    ids text[];
+    places tid[];
+    counts jsonb;
+    one jsonb;
+    -- The whole batch is tried first. If storing it fails, its rows are tried one at a time to find the bad one.
+    step integer := batch_size;
+    taken integer := 0;
+BEGIN
+    {{require_schema}}
+    PERFORM openlup_internal.require_instant(now, 'now');
+    PERFORM openlup_internal.require(
+        batch_size BETWEEN 1 AND {{limit BATCH_COMMANDS}}, 'batch_size must be from 1 to {{limit BATCH_COMMANDS}}'
+    );
+    counts := '{{empty_counts}}';
+    WHILE taken < batch_size LOOP
+        -- The lock is taken inside the block, because locking outside it would cost a MultiXact a row. Cancels,
+        -- timeouts, deadlocks and serialization failures are not among the errors caught.
+        BEGIN
+            SELECT * INTO ids, places FROM openlup_internal.lock_due(now, step);
+            EXIT WHEN ids IS NULL;
+            one := openlup_internal.renew(now, ids, places);
+        EXCEPTION WHEN data_exception OR integrity_constraint_violation OR plpgsql_error OR external_routine_exception
+                    OR program_limit_exceeded THEN
+            IF cardinality(ids) > 1 THEN
+                step := 1;
+                CONTINUE;
+            END IF;
+            one := jsonb_build_object(
+                'set_aside', openlup_internal.set_aside(ARRAY[(ids[1], left(SQLERRM, 500))::openlup_internal.damage_row], now)
+            );
+        END;
+        taken := taken + cardinality(ids);
+        counts := (SELECT jsonb_object_agg(key, value::integer + coalesce((one -> key)::integer, 0)) FROM jsonb_each(counts));
+        EXIT WHEN cardinality(ids) < step;
+    END LOOP;
+    RETURN counts || jsonb_build_object(
+        'more', taken = batch_size AND EXISTS (SELECT FROM openlup.subscriptions WHERE due_at <= now)
+    );
+END
+$$;
+COMMENT ON FUNCTION openlup.run_due IS
+    'Opens due cycles, fires due retries and carries out what is timed, for up to batch_size subscriptions. Returns '
+    'counts, and "more": true if it should be called again. Any number of callers can run it at once.';

@@ -1,0 +1,83 @@
+-- What becomes of a claimed event.
+
+CREATE FUNCTION openlup.settle_events(
+    lease_token uuid, event_ids bigint[], outcome text DEFAULT 'processed', error text DEFAULT NULL,
+    delay interval DEFAULT NULL
+) RETURNS bigint[] LANGUAGE plpgsql {{engine application}} AS $$
+#variable_conflict use_column
+DECLARE
+    token uuid := lease_token;
+    places tid[];
+    settled bigint[];
+    gone bigint[];
+BEGIN
+    {{require_schema}}
+    IF (token IS NOT NULL AND cardinality(event_ids) <= {{limit BATCH_COMMANDS}}
+        AND outcome IN ('processed', 'retry', 'discard', 'snooze')
+        AND coalesce(delay BETWEEN '0' AND '366 days', outcome <> 'snooze')) IS NOT TRUE
+    THEN
+        RAISE 'settle_events needs a lease_token, up to {{limit BATCH_COMMANDS}} event_ids, an outcome of processed, retry, discard or snooze, and for a snooze a delay of up to a year'
+            USING ERRCODE = 'invalid_parameter_value';
+    END IF;
+    SELECT array_agg(o.ctid), array_agg(o.event_id) INTO places, settled
+    FROM openlup.events e,
+    LATERAL (
+        SELECT ctid, event_id FROM openlup.outbox
+        WHERE subscription_id = e.subscription_id AND event_id = e.id AND lease_token = token FOR UPDATE
+    ) o
+    WHERE e.id = ANY (event_ids);
+
+    IF outcome IN ('processed', 'discard') THEN
+        DELETE FROM openlup.outbox WHERE ctid = ANY (places);
+        gone := settled;
+    ELSIF outcome = 'snooze' THEN
+        UPDATE openlup.outbox
+        SET available_at = clock_timestamp() + delay, lease_token = NULL, deliveries = deliveries - 1, last_delivery = false
+        WHERE ctid = ANY (places);
+    ELSE
+        -- The wait doubles from 5 seconds up to an hour. Jitter takes off up to half, so that events which failed
+        -- together don't return together.
+        WITH failed AS (
+            UPDATE openlup.outbox
+            SET available_at = CASE WHEN NOT last_delivery THEN clock_timestamp() + coalesce(
+                    delay, least(5 * 2 ^ least(deliveries - 1, 10), 3600) * (1 - random() / 2) * interval '1 second'
+                ) END,
+                dead_at = CASE WHEN last_delivery THEN clock_timestamp() END,
+                lease_token = NULL, waits_for = NULL, last_error = left(error, {{limit FREE_TEXT_CHARACTERS}})
+            WHERE ctid = ANY (places)
+            RETURNING event_id, dead_at
+        )
+        SELECT array_agg(event_id) INTO gone FROM failed WHERE dead_at IS NOT NULL;
+    END IF;
+    IF gone IS NOT NULL THEN
+        PERFORM openlup_internal.unpark_after(gone);
+    END IF;
+    RETURN coalesce(settled, '{}');
+END
+$$;
+COMMENT ON FUNCTION openlup.settle_events IS
+    'Settles claimed events as processed, discard, retry (after delay, or a back-off; a dead letter after the last '
+    'delivery) or snooze (after delay, using no delivery). Returns the ids settled: none with a stale token.';
+
+CREATE FUNCTION openlup.resend_dead_letters(event_ids bigint[] DEFAULT NULL) RETURNS bigint
+LANGUAGE plpgsql {{entry application}} AS $$
+DECLARE
+    resent bigint;
+BEGIN
+    {{require_schema}}
+    UPDATE openlup.outbox SET available_at = now(), dead_at = NULL, deliveries = 0, last_delivery = false
+    WHERE ctid = ANY (ARRAY(
+        SELECT ctid FROM openlup.outbox
+        WHERE dead_at IS NOT NULL
+          AND event_id IN (SELECT event_id FROM openlup.dead_letters WHERE event_ids IS NULL OR event_id = ANY (event_ids))
+        FOR UPDATE SKIP LOCKED
+    ));
+    GET DIAGNOSTICS resent = ROW_COUNT;
+    IF resent > 0 THEN
+        PERFORM openlup_internal.wake_consumers();
+    END IF;
+    RETURN resent;
+END
+$$;
+COMMENT ON FUNCTION openlup.resend_dead_letters IS
+    'Puts the given dead letters, or all of them, back in the queue with a fresh count of deliveries. Returns how many.';

@@ -1,0 +1,70 @@
+-- The extension owns code only. migrate() makes the tables, views and triggers.
+
+CREATE FUNCTION openlup_internal.refuse_schema() RETURNS void LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    found integer;
+BEGIN
+    IF to_regclass('openlup.migrations') IS NULL THEN
+        RAISE 'openlup has no tables in this database yet'
+            USING ERRCODE = 'object_not_in_prerequisite_state', HINT = 'Run: select openlup.migrate();';
+    END IF;
+    SELECT max(revision) INTO found FROM openlup.migrations;
+    IF found > {{revision}} THEN
+        RAISE 'the tables of openlup are at revision %, and this code only knows revision {{revision}}', found
+            USING ERRCODE = 'object_not_in_prerequisite_state',
+                  HINT = 'Install the newer openlup, then run: alter extension openlup update; select openlup.migrate();';
+    END IF;
+    RAISE 'the schema of openlup (revision %) has not been migrated for this code (revision {{revision}})', found
+        USING ERRCODE = 'object_not_in_prerequisite_state', HINT = 'Run: select openlup.migrate();';
+END
+$$;
+
+CREATE FUNCTION openlup.migrate() RETURNS integer LANGUAGE plpgsql {{entry}} SET client_min_messages = warning AS $$
+DECLARE
+    step record;
+    marker regclass;
+BEGIN
+    PERFORM pg_advisory_xact_lock(hashtextextended('openlup.migrate', 0));
+    CREATE TABLE IF NOT EXISTS openlup.migrations (
+        revision integer PRIMARY KEY,
+        name text NOT NULL,
+        sha256 text NOT NULL,
+        applied_at timestamptz NOT NULL DEFAULT now()
+    );
+    COMMENT ON TABLE openlup.migrations IS 'The migrations that migrate() has run.';
+    IF (SELECT max(revision) FROM openlup.migrations) > {{revision}} THEN
+        PERFORM openlup_internal.refuse_schema();
+    END IF;
+    FOR step IN
+        SELECT m.*, done.sha256 AS applied
+        FROM openlup_internal.migrations() m LEFT JOIN openlup.migrations done USING (revision)
+        ORDER BY m.revision
+    LOOP
+        IF step.applied IS NULL THEN
+            EXECUTE step.script;
+            INSERT INTO openlup.migrations VALUES (step.revision, step.name, step.sha256);
+        ELSIF step.applied <> step.sha256 THEN
+            RAISE 'migration % was run from other text than this build has', step.name
+                USING ERRCODE = 'object_not_in_prerequisite_state',
+                      HINT = 'Install the build of openlup that made these tables, or a later release.';
+        END IF;
+    END LOOP;
+    EXECUTE openlup_internal.views_and_guards();
+
+    -- Every entry point looks for this view, whose name stands for all of the above. It depends on the extension,
+    -- so that it goes when the guards do.
+    FOR marker IN
+        SELECT oid FROM pg_class WHERE relnamespace = 'openlup'::regnamespace AND relname ~ '^migrated_[0-9a-f]{12}$'
+          AND relname <> '{{marker}}'
+    LOOP
+        EXECUTE format('DROP VIEW %s', marker);
+    END LOOP;
+    CREATE OR REPLACE VIEW openlup.{{marker}} AS SELECT 'openlup.migrate()'::regprocedure::text AS made_by;
+    COMMENT ON VIEW openlup.{{marker}} IS 'Internal. Shows that migrate() has run for this version of the code.';
+    PERFORM openlup_internal.restore_access();
+    RETURN {{revision}};
+END
+$$;
+COMMENT ON FUNCTION openlup.migrate IS
+    'Makes the tables or brings them up to date, and puts back any missing view, guard or grant. Safe to repeat. '
+    'Returns the revision.';

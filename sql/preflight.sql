@@ -1,0 +1,39 @@
+-- Runs first, on install and on update.
+DO $$
+DECLARE
+    intruder text;
+BEGIN
+    IF current_setting('server_version_num')::integer < 150000 THEN
+        RAISE 'openlup needs PostgreSQL 15 or later' USING ERRCODE = 'feature_not_supported';
+    END IF;
+    IF current_setting('server_encoding') <> 'UTF8' THEN
+        RAISE 'openlup needs a UTF8 database, and this one is %', current_setting('server_encoding')
+            USING ERRCODE = 'feature_not_supported';
+    END IF;
+    -- Whoever can put objects in the schema can have the extension's functions run them as a superuser.
+    SELECT coalesce(r.rolname::text, 'PUBLIC') INTO intruder
+    FROM pg_catalog.pg_namespace n
+    CROSS JOIN LATERAL (
+        SELECT n.nspowner
+        UNION SELECT grantee FROM pg_catalog.aclexplode(n.nspacl) WHERE privilege_type = 'CREATE'
+        UNION SELECT relowner FROM pg_catalog.pg_class WHERE relnamespace = n.oid
+        UNION SELECT proowner FROM pg_catalog.pg_proc WHERE pronamespace = n.oid
+        UNION SELECT oprowner FROM pg_catalog.pg_operator WHERE oprnamespace = n.oid
+        UNION SELECT typowner FROM pg_catalog.pg_type WHERE typnamespace = n.oid
+    ) holder (role)
+    LEFT JOIN pg_catalog.pg_roles r ON r.oid = holder.role
+    WHERE n.nspname = 'openlup' AND r.rolsuper IS NOT TRUE;
+    IF FOUND THEN
+        RAISE 'schema openlup must belong to superusers alone, but % owns it, owns something in it or may create in it',
+            intruder
+            USING ERRCODE = 'insufficient_privilege',
+                  HINT = 'Drop or rename the schema, or review its contents and take those rights away.';
+    END IF;
+END
+$$;
+
+DO LANGUAGE plpython3u $$
+import sys
+if sys.version_info < (3, 11):
+    plpy.error("openlup needs plpython3u on Python 3.11 or later", sqlstate="0A000")
+$$;

@@ -1,0 +1,32 @@
+CREATE OR REPLACE VIEW openlup.dead_letters AS
+SELECT o.event_id, o.subscription_id, o.event_type, e.cycle_number, e.idempotency_key, e.payload,
+       o.deliveries, o.last_error, o.dead_at
+FROM openlup.outbox o
+JOIN openlup.events e ON e.id = o.event_id
+WHERE o.dead_at IS NOT NULL
+  AND (o.event_type <> 'subscription.payment_requested' OR EXISTS (
+      SELECT FROM openlup.subscriptions s
+      WHERE s.subscription_id = o.subscription_id AND s.request_key = e.idempotency_key AND s.request_delivery IS NOT NULL
+  ));
+COMMENT ON VIEW openlup.dead_letters IS 'Events whose deliveries all failed. resend_dead_letters sends them again.';
+
+CREATE OR REPLACE VIEW openlup.needs_attention AS
+SELECT subscription_id, attention AS reason, coalesce(open_cycle_number, request_cycle_number) AS cycle_number,
+       attention_detail AS detail
+FROM openlup.subscriptions
+WHERE attention IS NOT NULL
+UNION ALL
+-- run_due marks these too, but they must show even when it is run_due that has stopped.
+SELECT subscription_id, 'unanswered_attempt', request_cycle_number, NULL
+FROM openlup.subscriptions
+WHERE due_at <= now() AND request_answer_by <= now() AND attention IS NULL
+UNION ALL
+SELECT subscription_id, CASE WHEN blocks_renewal THEN 'payment_held' ELSE 'unapplied_payment' END, cycle_number,
+       'payment ' || id || ': ' || code
+FROM openlup.unapplied_payments
+WHERE resolved_at IS NULL
+UNION ALL
+SELECT subscription_id, 'dead_payment_request', cycle_number, last_error
+FROM openlup.dead_letters
+WHERE event_type = 'subscription.payment_requested';
+COMMENT ON VIEW openlup.needs_attention IS 'Subscriptions that will not move on until someone acts.';
