@@ -76,9 +76,9 @@ def schema_objects(tables: str, code: str) -> list[dict[str, str]]:
         table = _relation(node.relation)
         if isinstance(node, ast.CreateStmt):
             objects.append({"kind": "table", "name": table})
-            members = node.tableElts
+            members = list(node.tableElts or ())
         else:
-            members = [change.def_ for change in node.cmds] if node.objtype == ObjectType.OBJECT_TABLE else []
+            members = [change.def_ for change in node.cmds or ()] if node.objtype == ObjectType.OBJECT_TABLE else []
         columns = (member.colname for member in members if isinstance(member, ast.ColumnDef) and member.colname)
         objects += [{"kind": "column", "name": f"{table}.{column}"} for column in columns]
     return objects + [
