@@ -30,3 +30,24 @@ SELECT subscription_id, 'dead_payment_request', cycle_number, last_error
 FROM openlup.dead_letters
 WHERE event_type = 'subscription.payment_requested';
 COMMENT ON VIEW openlup.needs_attention IS 'Subscriptions that will not move on until someone acts.';
+
+CREATE OR REPLACE VIEW openlup.shifts_by_day AS
+SELECT (occurred_at AT TIME ZONE 'UTC')::date AS day, cause, count(*) AS shifts, count(*) FILTER (WHERE clamped) AS clamped,
+       round(sum(date_part('epoch', next_cycle_at - previous_next_cycle_at))::numeric / 86400, 1) AS days_moved,
+       coalesce(sum(shifted_by_days), 0) AS days_late
+FROM openlup.schedule_shifts
+GROUP BY 1, 2;
+COMMENT ON VIEW openlup.shifts_by_day IS 'Moves of next_cycle_at by cause and UTC day. It reads the whole audit trail.';
+
+CREATE OR REPLACE VIEW openlup.dunning_funnel AS
+SELECT failures, sum(cycles)::bigint AS cycles,
+       coalesce(sum(cycles) FILTER (WHERE status = 'paid'), 0)::bigint AS paid,
+       coalesce(sum(cycles) FILTER (WHERE status NOT IN ('paid', 'skipped', 'cancelled')), 0)::bigint AS open,
+       coalesce(sum(cycles) FILTER (WHERE status IN ('skipped', 'cancelled')), 0)::bigint AS lost
+FROM (SELECT retry_attempt, status, count(*) AS cycles FROM openlup.cycles WHERE retry_attempt > 0 GROUP BY 1, 2) outcomes,
+     generate_series(1, retry_attempt) failures
+GROUP BY failures
+ORDER BY failures;
+COMMENT ON VIEW openlup.dunning_funnel IS
+    'For each number of failed automatic attempts, the cycles that reached it, and how many of those were then paid, '
+    'are still open, or closed unpaid. It reads every cycle.';

@@ -74,8 +74,8 @@ class Book:
             if subscription_id in self.damaged:
                 message = f"{MESSAGES['unreadable_subscription']}: {self.damaged[subscription_id]}"
                 raise RefusalError("unreadable_subscription", message)
-            if command.needs_subscription and not account.exists:
-                raise RefusalError("unknown_subscription")
+            if command.needs_subscription and (account.erased or not account.exists):
+                raise RefusalError("erased_subscription" if account.erased else "unknown_subscription")
             if expected is not None:
                 _require_fresh(account, *expected)
             details = command.run(account, now, **arguments) or {}

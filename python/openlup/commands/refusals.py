@@ -13,6 +13,7 @@ MESSAGES = {
     "invalid_argument": "an argument is missing, unknown or malformed",
     "unknown_command": "there is no such command",
     "unknown_subscription": "there is no such subscription",
+    "erased_subscription": "the subscription's client has been erased; make a new subscription",
     "unknown_cycle": "the subscription has no such cycle",
     "unknown_policy": "policy does not name a saved policy; see openlup.save_policy",
     "subscription_exists": "the subscription already exists, with other arguments",

@@ -23,7 +23,7 @@ _instant = datetime.fromisoformat
 _record = tuple.__new__
 
 
-class _Parsed(dict[str, Any]):
+class Parsed(dict[str, Any]):
     """Parses each distinct text once in a batch, where many rows hold the same one."""
 
     def __init__(self, parse: Callable[[str], Any]) -> None:
@@ -34,7 +34,7 @@ class _Parsed(dict[str, Any]):
         return value
 
 
-def _cadence_only(text: str | None) -> Template:
+def cadence_only(text: str | None) -> Template:
     if text is not None and text.startswith("{"):
         return Template("", "", (), cadence=read_cadence(loads(text)))
     if text is None or not text.isdigit() or not 1 <= int(text) <= CADENCE["day"]:
@@ -64,14 +64,14 @@ def load_book(
 ) -> Book:
     """A row that can't be read marks its own subscription as damaged, and no other."""
     saved: dict[str, Policy] = {}
-    book = Book(actor, saved)
     for name, settings in policies:
         try:
             saved[name] = _policy(settings)
         except DAMAGE:
             continue  # Each subscription that uses it is reported below.
-    templates = _Parsed(_template if contents else _cadence_only)
-    snapshots = _Parsed(_snapshot) if contents else templates
+    book = Book(actor, saved)
+    templates = Parsed(_template if contents else cadence_only)
+    snapshots = Parsed(_snapshot) if contents else templates
     accounts, journal = book.accounts, book.journal
     for row in subscriptions:
         accounts[row[0]] = Account(row[0], journal)
@@ -98,7 +98,7 @@ def load_book(
     return book
 
 
-def _load_cycle(account: Account, row: list[Any], snapshots: _Parsed) -> None:
+def _load_cycle(account: Account, row: list[Any], snapshots: Parsed) -> None:
     (
         sid, place, number, status, scheduled_at, paid_at, version, snapshot, pricing, method, rung, retry_at, reason,
         policy, attempt, failed_attempt, manual, failed_at, declined, extra_try_at, payment_ref, shifted, clamped,
@@ -123,7 +123,7 @@ def _load_cycle(account: Account, row: list[Any], snapshots: _Parsed) -> None:
             account.payments[payment_ref] = state
 
 
-def _load_subscription(account: Account, row: list[Any], templates: _Parsed) -> None:
+def _load_subscription(account: Account, row: list[Any], templates: Parsed) -> None:
     (
         sid, place, client, status, template, version, date, method, kind, timezone, created_at, updated_at, anchor,
         pricing, policy, paused_by, ended_at, end_reason, last_cycle, paid_cycles, open_cycle, arrangements,

@@ -76,4 +76,10 @@ def _adopt(book: Book, before: str, now: datetime) -> Any:
     return None
 
 
-_TASKS = {"apply": _apply, "run_due": _run_due, "adopt": _adopt}
+def _forecast(book: Book, window: str, _: datetime) -> Any:
+    from .forecast import of_accounts
+
+    return of_accounts(book, window)
+
+
+_TASKS = {"apply": _apply, "run_due": _run_due, "adopt": _adopt, "forecast": _forecast}

@@ -27,11 +27,9 @@ def record_payment_success(
     "kept": true.
     """
     state = account.cycles.get(cycle_number)
-    earlier = (
-        account.payments.get(payment_ref)
-        if payment_ref and not account.erased
-        else _same(account, cycle_number, paid_at)
-    )
+    earlier = account.payments.get(payment_ref) if payment_ref else None
+    if earlier is None and (account.erased or not payment_ref):
+        earlier = _same(account, cycle_number, paid_at)
     if isinstance(earlier, CycleState):
         return {"replayed": True, **_shift_details(earlier)}
     if earlier is not None:

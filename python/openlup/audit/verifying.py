@@ -1,0 +1,57 @@
+"""Checking one subscription's audit trail."""
+
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from typing import NamedTuple
+
+from ..commands.book import DAMAGE
+from ..commands.shifts import Shift, sealed
+from ..subscription.instants import spell
+from .recomputing import recompute
+
+
+class Ends(NamedTuple):
+    """What the subscription's own row says about the two ends of its chain."""
+
+    first_cycle_at: datetime
+    next_cycle_at: datetime
+    shift_count: int
+
+
+class Discrepancy(NamedTuple):
+    shift_number: int | None
+    problem: str
+    detail: str
+
+
+def verify_chain(ends: Ends, trail: Iterable[tuple[Shift, str]]) -> Iterator[Discrepancy]:
+    """`trail` is each shift with its stored seal, in order."""
+    date, number = ends.first_cycle_at, 0
+    for shift, seal in trail:
+        if shift.shift_number != number + 1:
+            yield Discrepancy(number + 1, "missing_shift", f"shift {shift.shift_number} comes after shift {number}")
+        elif shift.previous_next_cycle_at != date:
+            detail = f"it starts from {spell(shift.previous_next_cycle_at)}, but the date before was {spell(date)}"
+            yield Discrepancy(shift.shift_number, "broken_chain", detail)
+        if problem := _check(shift, seal):
+            yield Discrepancy(shift.shift_number, *problem)
+        date, number = shift.next_cycle_at, shift.shift_number
+    if number != ends.shift_count:
+        problem_name = "missing_shift" if number < ends.shift_count else "extra_shift"
+        detail = f"the subscription has had {ends.shift_count} shifts, and its trail ends at {number}"
+        yield Discrepancy(min(number, ends.shift_count) + 1, problem_name, detail)
+    elif date != ends.next_cycle_at:
+        detail = f"next_cycle_at is {spell(ends.next_cycle_at)}, but the trail ends at {spell(date)}"
+        yield Discrepancy(None, "unaudited_change", detail)
+
+
+def _check(shift: Shift, seal: str) -> tuple[str, str] | None:
+    try:
+        date, days, clamped = recompute(shift)
+    except DAMAGE as error:
+        return "wrong_result", f"it can't be recomputed: {error}"
+    if (date, days, clamped) != (shift.next_cycle_at, shift.shifted_by_days, shift.clamped):
+        return "wrong_result", f"its inputs give {spell(date)}, shifted_by_days {days}, clamped {clamped}"
+    if sealed(shift)[-1] != seal:
+        return "edited_shift", "the row does not match its seal"
+    return None
