@@ -1,0 +1,70 @@
+"""python -m extension.client_source: write the client's command methods from the commands' own signatures."""
+
+import inspect
+import subprocess
+import sys
+import textwrap
+from collections.abc import Mapping
+from typing import Any, Literal, get_args, get_origin
+
+from openlup.commands.definition import Command, Parameter, all_commands
+from openlup.subscription.records import WallClock
+
+from . import ROOT
+from .bindings import python_type
+
+TARGET = ROOT / "python" / "openlup" / "client" / "commands.py"
+
+_HEADER = '''"""One method per command. Written by `python -m extension.client_source`: don't edit."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any, Literal
+
+from ..subscription import records
+from .queries import Operation, Query, command_query
+from .results import Json
+
+
+class Commands:
+'''
+
+
+def _annotation(hint: Any) -> str:
+    plain = python_type(hint)
+    if get_origin(plain) is Literal:
+        return f"Literal{list(get_args(plain))}"
+    if get_origin(plain) is Mapping:
+        return "Mapping[str, Any]"
+    if hasattr(plain, "_fields"):
+        return f"records.{plain.__name__} | Mapping[str, Any]"
+    return "datetime" if plain is WallClock else str(plain.__name__)
+
+
+def _declaration(parameter: Parameter) -> str:
+    return f"{parameter.name}: {_annotation(parameter.hint)}" + ("" if parameter.required else " | None = None")
+
+
+def _method(command: Command) -> str:
+    required = [_declaration(parameter) for parameter in command.parameters if parameter.required]
+    optional = [_declaration(parameter) for parameter in command.parameters if not parameter.required]
+    arguments = ", ".join(f"{parameter.name}={parameter.name}" for parameter in command.parameters)
+    paragraphs = (inspect.getdoc(command.run) or "").split("\n\n")
+    text = "\n\n".join(textwrap.fill(paragraph, 106) for paragraph in paragraphs).replace("\n", "\n        ")
+    ending = "\n        " if "\n" in text else ""
+    return f'''
+    @Operation
+    def {command.name}({", ".join(["self", *required, "*", *optional])}) -> Query[Json]:
+        """{text}{ending}"""
+        return command_query("{command.name}", {arguments})
+'''
+
+
+def source() -> str:
+    text = _HEADER + "".join(map(_method, all_commands()))
+    formatter = [sys.executable, "-m", "ruff", "format", "--stdin-filename", str(TARGET)]
+    return subprocess.check_output(formatter, input=text, encoding="utf-8", cwd=ROOT)
+
+
+if __name__ == "__main__":
+    TARGET.write_text(source(), "utf-8")

@@ -1,0 +1,129 @@
+"""The two clients, and the calls that they have besides the commands."""
+
+from collections.abc import Iterable, Mapping
+from datetime import datetime, timedelta
+from typing import Any, Literal
+from uuid import UUID
+
+from psycopg.rows import TupleRow
+
+from ..subscription.codec import InvalidValueError, read_instant
+from .commands import Commands
+from .exact_json import dumps, loads
+from .queries import Awaiting, Blocking, Operation, Query, only_json, only_value
+from .records import Event, Problem
+from .results import Json, RefusedError, unwrap
+
+Outcome = Literal["processed", "retry", "discard", "snooze"]
+
+
+def _aware(now: datetime | None) -> datetime | None:
+    """PostgreSQL would read a naive datetime in the connection's time zone."""
+    try:
+        return now and read_instant(now.isoformat())
+    except InvalidValueError as error:
+        raise RefusedError({"code": error.code, "message": str(error.within("now")), "field": "now"}) from None
+
+
+def _types(event_types: Iterable[str]) -> list[str]:
+    if isinstance(event_types, str):
+        raise TypeError(f"event types go in a list, as in [{event_types!r}]")
+    return list(event_types)
+
+
+def _events(rows: list[TupleRow]) -> list[Event]:
+    token = rows[0][1] if rows else None
+    lease: Any = token and UUID(token)  # One claim has one token.
+    return [Event(row[0], lease, row[2], row[3], row[4], row[5], row[6], loads(row[7]), row[8]) for row in rows]
+
+
+class _Calls(Commands):
+    @Operation
+    def apply(self, commands: Iterable[Mapping[str, Any]]) -> Query[list[Json]]:
+        """Run `{"command": name, **arguments}` mappings in one call, and return each one's result.
+
+        A refusal does not raise here, since the other commands stand. Pass a result to `unwrap` for that.
+        """
+        return Query("select openlup.apply(%s::jsonb)::text", [dumps(list(commands))], only_json)
+
+    @Operation
+    def preview(self, commands: Iterable[Mapping[str, Any]]) -> Query[list[Json]]:
+        """What `apply` would return. It writes nothing."""
+        return Query("select openlup.preview(%s::jsonb)::text", [dumps(list(commands))], only_json)
+
+    @Operation
+    def run_due(self, now: datetime | None = None, batch_size: int = 1000) -> Query[Json]:
+        """Do one batch of what is due. Returns counts, and `"more": True` if it should be called again."""
+        sql = "select openlup.run_due(coalesce(%s::timestamptz, now()), %s::integer)::text"
+        return Query(sql, [_aware(now), batch_size], only_json)
+
+    @Operation
+    def save_policy(self, name: str, settings: Mapping[str, Any]) -> Query[Json]:
+        """Check a named policy and save it. Returns it with every setting filled in."""
+        sql = "select openlup.save_policy(%s, %s::jsonb)::text"
+        return Query(sql, [name, dumps(settings)], lambda rows: unwrap(only_json(rows)))
+
+    @Operation
+    def claim_events(
+        self,
+        event_types: Iterable[str],
+        max_events: int = 100,
+        lease: timedelta = timedelta(minutes=1),
+        max_deliveries: int = 20,
+        notify_if_empty: bool = False,
+    ) -> Query[list[Event]]:
+        """Lease events, at most one per subscription. Commit the claim before acting on it."""
+        sql = """
+            select event_id, lease_token::text, event_type, subscription_id, cycle_number, idempotency_key,
+                   occurred_at, payload::text, deliveries
+            from openlup.claim_events(%s::text[], %s::integer, %s, %s::integer, %s)"""
+        return Query(sql, [_types(event_types), max_events, lease, max_deliveries, notify_if_empty], _events)
+
+    @Operation
+    def settle_events(
+        self,
+        lease_token: UUID,
+        event_ids: Iterable[int],
+        outcome: Outcome = "processed",
+        error: str | None = None,
+        delay: timedelta | None = None,
+    ) -> Query[list[int]]:
+        """Settle events of one claim. Returns the ids settled: none if the token is stale."""
+        sql = "select openlup.settle_events(%s, %s::bigint[], %s, %s, %s::interval)"
+        return Query(sql, [lease_token, list(event_ids), outcome, error, delay], only_value)
+
+    @Operation
+    def resend_dead_letters(self, event_ids: Iterable[int] | None = None) -> Query[int]:
+        """Put the given dead letters, or all of them, back in the queue. Returns how many."""
+        ids = None if event_ids is None else list(event_ids)
+        return Query("select openlup.resend_dead_letters(%s::bigint[])", [ids], only_value)
+
+    @Operation
+    def prune(
+        self,
+        older_than: timedelta = timedelta(days=90),
+        unhandled_types: Iterable[str] = (),
+        batch_size: int = 10_000,
+        after_id: int = 0,
+    ) -> Query[Json]:
+        """Delete one batch of old events and results. While `"more"` is true, call again with its `after_id`."""
+        sql = "select openlup.prune(%s, %s::text[], %s::integer, %s::bigint)::text"
+        return Query(sql, [older_than, _types(unhandled_types), batch_size, after_id], only_json)
+
+    @Operation
+    def doctor(self, now: datetime | None = None) -> Query[list[Problem]]:
+        """What is wrong with the deployment; empty when all is well."""
+        sql = "select * from openlup.doctor(coalesce(%s::timestamptz, now()))"
+        return Query(sql, [_aware(now)], lambda rows: [Problem(*row) for row in rows])
+
+
+class Client(_Calls, Blocking):
+    """openlup on your connection and in your transaction: it never commits, rolls back or closes.
+
+    A command returns its value and raises `RefusedError` on a refusal. A payment that could not be applied is
+    returned instead, with `"kept": True`.
+    """
+
+
+class AsyncClient(_Calls, Awaiting):
+    """`Client` for a `psycopg.AsyncConnection`: the same methods, awaited."""
