@@ -1,0 +1,146 @@
+"""Direct writes: which are refused, and how the others are audited."""
+
+from itertools import product
+
+import pytest
+from psycopg import errors
+
+from openlup.subscription import STATUS_TRANSITIONS, can_transition_subscription_status
+from tests.shop import at, ok
+
+PAIRS = list(product([*STATUS_TRANSITIONS, "pending_activation"], repeat=2))
+
+
+def allowed(db, query, *parameters):
+    try:
+        db.execute(query, parameters)
+    except errors.InvalidParameterValue:
+        return False
+    return True
+
+
+def attach(db, arguments):
+    db.execute(f"""
+        create table mine (id text, state text);
+        create trigger guard before insert or update on mine
+        for each row execute function openlup.subscription_guard_status_transition({arguments})
+    """)
+
+
+@pytest.mark.parametrize("extra", [None, ("pending_activation", "active")])
+def test_the_trigger_agrees_with_the_matrix_on_every_pair(db, extra):
+    attach(db, "'state'" + (", '{}>{}'".format(*extra) if extra else ""))
+    for old, new in PAIRS:
+        db.execute("insert into mine values (%s, %s)", [old + new, old])
+        expected = old == new or can_transition_subscription_status(old, new) or (old, new) == extra
+        assert allowed(db, "update mine set state = %s where id = %s", new, old + new) == expected, (old, new)
+
+
+def test_on_subscriptions_it_agrees_too_except_for_a_restart(shop):
+    for old, new in PAIRS:
+        if old in STATUS_TRANSITIONS:
+            ok(shop.bring_in(id=old + new, status=old))
+            expected = old == new or (can_transition_subscription_status(old, new) and old != "cancelled")
+            query = "update openlup.subscriptions set status = %s where subscription_id = %s"
+            assert allowed(shop.db, query, new, old + new) == expected, (old, new)
+
+
+def test_a_refusal_names_the_allowed_moves(db):
+    attach(db, "'state'")
+    db.execute("insert into mine values ('a', 'paused')")
+    with pytest.raises(errors.InvalidParameterValue, match=r"allowed moves from 'paused': active, cancelled"):
+        db.execute("update mine set state = 'completed'")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"), [("'status'", "no column 'status'"), ("'state', 'a-b'", "must be an edge")]
+)
+def test_a_guard_that_is_attached_wrongly_says_so(db, arguments, cause):
+    attach(db, arguments)
+    with pytest.raises(errors.TriggerProtocolViolated, match=cause):
+        db.execute("insert into mine values ('a', 'active'); update mine set state = 'paused'")
+
+
+@pytest.mark.parametrize(
+    ("statement", "cause"),
+    [
+        ("update subscriptions set next_cycle_at = next_cycle_at - interval '1 microsecond'", "slide_next_cycle"),
+        ("update subscriptions set status = 'cancelled' where subscription_id = 's'", "openlup.cancel_subscription"),
+        ("update subscriptions set status = 'active' where subscription_id = 'gone'", "reactivate_subscription"),
+        ("update subscriptions set subscription_id = 'x' where subscription_id = 's'", "can't change"),
+        ("update cycles set status = 'payment_pending' where status = 'paid'", "never reopens"),
+        ("update cycles set status = 'paid' where status = 'payment_pending'", "only commands"),
+        ("update schedule_shifts set actor = 'me'", "append-only"),
+        ("update schedule_shifts set reason = 'made up'", "append-only"),
+        *[
+            (f"{verb} {table}", "is refused")
+            for verb in ("delete from", "truncate")
+            for table in ("schedule_shifts", "subscriptions", "cycles", "unapplied_payments", "receipts")
+        ],
+    ],
+)
+def test_a_harmful_write_is_refused(shop, statement, cause):
+    shop.bring_in(id="gone", status="cancelled")
+    shop.create()
+    shop.pay("03-01")
+    shop.run_due("03-29")
+    shop.db.execute("set search_path = openlup")
+    with pytest.raises(errors.InvalidParameterValue, match=cause):
+        shop.db.execute(statement)
+
+
+def test_every_column_of_the_audit_trail_is_guarded(shop):
+    shop.create()
+    shop.pay("03-01")
+    for column in shop.shifts()[0]:
+        assert not allowed(shop.db, f"update openlup.schedule_shifts set {column} = {column}"), column
+
+
+def test_an_infinite_date_is_refused(shop):
+    shop.bring_in()
+    with pytest.raises(errors.CheckViolation):
+        shop.db.execute("update openlup.subscriptions set next_cycle_at = 'infinity'")
+
+
+def test_a_later_date_leaves_one_audit_row_each_and_is_obeyed(shop):
+    for id in "ab":
+        shop.bring_in(id=id)
+    shop.db.execute("set datestyle = 'SQL, DMY'; set timezone = 'Asia/Kolkata'")
+    shop.db.execute("update openlup.subscriptions set next_cycle_at = next_cycle_at + interval '24 hours'")
+    shop.db.execute("update openlup.subscriptions set client_ref = 'd', next_cycle_at = next_cycle_at; reset all")
+    for id in "ab":
+        rows = [(row["previous_next_cycle_at"], row["next_cycle_at"], row["cause"]) for row in shop.shifts(id)]
+        assert rows == [(at("03-01"), at("03-02"), "direct_update")]
+    assert [shop.run_due(now)["opened"] for now in ("03-01", "03-02")] == [0, 2]
+
+
+def test_a_direct_status_change_has_its_event_and_is_obeyed(shop):
+    shop.bring_in()
+    shop.db.execute("update openlup.subscriptions set status = 'paused'")
+    assert (len(shop.events("paused")), shop.run_due("03-01")["opened"]) == (1, 0)
+    shop.db.execute("update openlup.subscriptions set status = 'active'")
+    assert shop.run_due("03-01")["opened"] == 1
+
+
+def test_a_payment_whose_clamp_held_leaves_an_audit_row(shop):
+    shop.create()
+    shop.db.execute("update openlup.subscriptions set next_cycle_at = '2027-05-01 09:00Z'")
+    assert ok(shop.pay("03-03"))["clamped"]
+    row = shop.shifts()[-1]
+    assert (row["previous_next_cycle_at"], row["next_cycle_at"], row["shifted_by_days"]) == (
+        at("05-01"),
+        at("05-01"),
+        2,
+    )
+    assert (row["based_on_scheduled_at"], row["based_on_paid_at"], row["clamped"]) == (at("03-01"), at("03-03"), True)
+
+
+def test_the_actor_is_the_role_that_was_set_or_else_the_login(shop):
+    shop.bring_in()
+    with shop.db.transaction(force_rollback=True):
+        shop.db.execute("create role clerk; select openlup.grant_access('clerk', 'admin')")
+        shop.do("skip_next_cycle", "02-01")
+        shop.db.execute("set role clerk")
+        shop.do("skip_next_cycle", "02-01")
+        shop.db.execute("update openlup.subscriptions set next_cycle_at = '2028-01-01Z'")
+        assert [row["actor"] for row in shop.shifts()] == ["postgres", "clerk", "clerk"]
