@@ -3,6 +3,7 @@
 import inspect
 from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
 
+from openlup.commands import limits
 from openlup.commands.definition import Command, all_commands
 from openlup.database import kernel
 from openlup.subscription.codec import without_null
@@ -60,13 +61,17 @@ def command_functions() -> str:
     script = []
     for command in all_commands():
         parameters = command_parameters(command)
-        pairs = ", ".join(f"'{parameter.name}', ${n}" for n, parameter in enumerate(parameters, 1))
+        # Text is cut just past the longest limit: enough to be refused by name, without being copied whole.
+        values = {"text": f"left(${{}}, {limits.FREE_TEXT_CHARACTERS + 1})"}
+        pairs = ", ".join(f"'{p.name}', {values.get(p.type, '${}').format(n)}" for n, p in enumerate(parameters, 1))
         batch = f"jsonb_build_array(jsonb_build_object('command', '{command.name}', {pairs}))"
+        has_json = any(parameter.type == "jsonb" for parameter in parameters)
+        request = f"openlup_internal.screened({batch})" if has_json else f"{batch}::text"
         script.append(f"""
 CREATE FUNCTION openlup.{command.name}({", ".join(map(str, parameters))})
 RETURNS jsonb LANGUAGE plpgsql {{{{engine application}}}} AS $$
 BEGIN
-    RETURN openlup_internal.run(openlup_internal.screened({batch})) -> 0;
+    RETURN openlup_internal.run({request}) -> 0;
 END
 $$;
 {_comment(f"openlup.{command.name}", command.run)}""")

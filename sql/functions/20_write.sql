@@ -62,7 +62,7 @@ CREATE TYPE openlup_internal.changes AS (
 CREATE FUNCTION openlup_internal.lost_race() RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     RAISE 'a row changed between being read and being written, so nothing was stored'
-        USING ERRCODE = 'serialization_failure',
+        USING ERRCODE = 'object_not_in_prerequisite_state',
               HINT = 'Try again. If it repeats, look for a trigger that writes to the tables of openlup.';
 END
 $$;
@@ -83,7 +83,7 @@ BEGIN
             paid_cycle_count = r.paid_cycle_count, open_cycle_number = r.open_cycle_number,
             arrangements = r.arrangements, request_cycle_number = r.request_cycle_number, request_key = r.request_key,
             request_answer_by = r.request_answer_by, request_claimed = r.request_claimed,
-            request_delivery = r.request_delivery, due_at = r.due_at, attention = r.attention, attention_detail = NULL,
+            request_delivery = r.request_delivery, due_at = r.due_at, attention = r.attention,
             shift_count = r.shift_count, event_count = r.event_count, updated_at = r.updated_at,
             revision = s.revision + 1
         FROM unnest(changes.subscriptions) r

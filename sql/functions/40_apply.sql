@@ -1,8 +1,18 @@
 -- The one write path: lock, load, decide, write.
 
-CREATE FUNCTION openlup_internal.past_limits(command jsonb) RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
-    -- A short number such as 1e100000 is a long text, and Python can't be interrupted while it reads one.
-    SELECT command @? 'strict $.**{{{limit JSON_DEPTH}} to last}' OR command @? 'strict $.** ? (@ > 1e100 || @ < -1e100)'
+CREATE FUNCTION openlup_internal.past_limits(command jsonb) RETURNS boolean LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    IF command @? 'strict $.**{{{limit JSON_DEPTH}} to last}' THEN
+        RETURN true;
+    -- A short number such as 1e100000 or 0e-16000 is a long text, and Python can't be interrupted while it reads one.
+    ELSIF NOT command @? 'strict $.** ? (@.type() == "number") ? (@ > 1e100 || @ < 1e-100)' THEN
+        RETURN false;
+    END IF;
+    RETURN EXISTS (
+        SELECT FROM jsonb_path_query(command, 'strict $.** ? (@.type() == "number") ? (@ > 1e100 || @ < 1e-100)') n
+        WHERE abs(n::numeric) > 1e100 OR scale(n::numeric) > 100
+    );
+END
 $$;
 
 -- The batch as text, with a marker in place of each command that Python should not be given.

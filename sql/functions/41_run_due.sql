@@ -2,19 +2,16 @@
 
 CREATE FUNCTION openlup_internal.set_aside(damaged openlup_internal.damage_row[], now timestamptz) RETURNS integer
 LANGUAGE plpgsql AS $$
-DECLARE
-    damage openlup_internal.damage_row;
 BEGIN
-    FOREACH damage IN ARRAY coalesce(damaged, '{}') LOOP
+    IF damaged IS NOT NULL THEN
         -- It is tried again in an hour, so that a repair needs no further step.
-        UPDATE openlup.subscriptions
-        SET attention = 'set_aside', attention_detail = damage.detail, due_at = now + interval '1 hour',
-            revision = revision + 1
-        WHERE ctid = (
-            SELECT ctid FROM openlup.subscriptions WHERE subscription_id = damage.subscription_id
-            FOR NO KEY UPDATE SKIP LOCKED
-        );
-    END LOOP;
+        INSERT INTO openlup.set_aside
+        SELECT d.subscription_id, (SELECT revision FROM openlup.subscriptions WHERE subscription_id = d.subscription_id),
+               now + interval '1 hour', d.detail
+        FROM unnest(damaged) d
+        ON CONFLICT (subscription_id)
+        DO UPDATE SET revision = excluded.revision, retry_at = excluded.retry_at, detail = excluded.detail;
+    END IF;
     RETURN coalesce(cardinality(damaged), 0);
 END
 $$;
@@ -34,7 +31,11 @@ CREATE FUNCTION openlup_internal.lock_due(now timestamptz, most integer, OUT ids
 LANGUAGE plpgsql AS $$
 BEGIN
     WITH due AS MATERIALIZED (
-        SELECT subscription_id, ctid FROM openlup.subscriptions WHERE due_at <= now
+        SELECT subscription_id, ctid FROM openlup.subscriptions s
+        WHERE due_at <= now AND NOT EXISTS (
+            SELECT FROM openlup.set_aside WHERE subscription_id = s.subscription_id AND revision = s.revision AND retry_at > now
+            OFFSET 0
+        )
         ORDER BY due_at LIMIT most FOR NO KEY UPDATE SKIP LOCKED
     )
     SELECT array_agg(subscription_id), array_agg(ctid) INTO ids, places FROM due;
@@ -59,15 +60,16 @@ BEGIN
     );
     counts := '{{empty_counts}}';
     WHILE taken < batch_size LOOP
-        -- The lock is taken inside the block, because locking outside it would cost a MultiXact a row. Cancels,
-        -- timeouts, deadlocks and serialization failures are not among the errors caught.
+        -- The lock is taken inside the block, because locking outside it would cost a MultiXact a row.
         BEGIN
             SELECT * INTO ids, places FROM openlup_internal.lock_due(now, step);
             EXIT WHEN ids IS NULL;
             one := openlup_internal.renew(now, ids, places);
-        EXCEPTION WHEN data_exception OR integrity_constraint_violation OR plpgsql_error OR external_routine_exception
-                    OR program_limit_exceeded THEN
-            IF cardinality(ids) > 1 THEN
+        EXCEPTION WHEN OTHERS OR assert_failure THEN
+            -- Conflicts, timeouts and a server in trouble say nothing about the row. OTHERS lets a cancel by.
+            IF ids IS NULL OR left(SQLSTATE, 2) IN ('25', '40', '53', '57', '58', 'XX') OR SQLSTATE = '55P03' THEN
+                RAISE;
+            ELSIF cardinality(ids) > 1 THEN
                 step := 1;
                 CONTINUE;
             END IF;
@@ -79,9 +81,10 @@ BEGIN
         counts := (SELECT jsonb_object_agg(key, value::integer + coalesce((one -> key)::integer, 0)) FROM jsonb_each(counts));
         EXIT WHEN cardinality(ids) < step;
     END LOOP;
-    RETURN counts || jsonb_build_object(
-        'more', taken = batch_size AND EXISTS (SELECT FROM openlup.subscriptions WHERE due_at <= now)
-    );
+    IF taken = batch_size THEN
+        RETURN counts || jsonb_build_object('more', (openlup_internal.lock_due(now, 1)).ids IS NOT NULL);
+    END IF;
+    RETURN counts || '{"more": false}';
 END
 $$;
 COMMENT ON FUNCTION openlup.run_due IS

@@ -35,7 +35,7 @@ BEGIN
     UPDATE openlup.subscriptions
     SET client_ref = '[erased]', payment_method_ref = NULL, payment_method_kind = NULL, end_reason = NULL,
         template = template || '{"size_constraint": null}', pricing_snapshot = '{}', arrangements = NULL, due_at = NULL,
-        attention = NULL, attention_detail = NULL, origin_digest = NULL, erased_at = now(), revision = revision + 1
+        attention = NULL, origin_digest = NULL, erased_at = now(), revision = revision + 1
     WHERE subscription_id = ANY (ids);
     UPDATE openlup.cycles
     SET payment_ref = NULL, payment_method_ref = NULL, declined_method_ref = NULL, failure_reason = NULL,
@@ -47,6 +47,7 @@ BEGIN
     -- A result holds nothing personal, but a digest of the arguments could confirm a guess at them.
     UPDATE openlup.receipts SET arguments_digest = NULL WHERE subscription_id = ANY (ids);
     UPDATE openlup.outbox SET last_error = NULL WHERE subscription_id = ANY (ids) AND last_error IS NOT NULL;
+    DELETE FROM openlup.set_aside WHERE subscription_id = ANY (ids);
     RETURN jsonb_build_object('ok', true, 'value', jsonb_build_object('subscriptions', cardinality(ids)));
 END
 $$;

@@ -31,7 +31,6 @@ CREATE TABLE openlup.subscriptions (
     request_delivery text,
     due_at timestamptz,
     attention text,
-    attention_detail text,
     shift_count integer NOT NULL,
     event_count integer NOT NULL,
     revision bigint NOT NULL DEFAULT 0,
@@ -158,6 +157,15 @@ COMMENT ON TABLE openlup.receipts IS 'Internal. Idempotency keys that have been 
 
 CREATE TABLE openlup.known_ids (subscription_id text COLLATE "C" PRIMARY KEY);
 COMMENT ON TABLE openlup.known_ids IS 'Internal. What is locked in place of a subscription that does not exist yet.';
+
+-- Apart from subscriptions, since the fault may be that its row can't be updated.
+CREATE TABLE openlup.set_aside (
+    subscription_id text COLLATE "C" PRIMARY KEY,
+    revision bigint NOT NULL,
+    retry_at timestamptz NOT NULL,
+    detail text NOT NULL
+);
+COMMENT ON TABLE openlup.set_aside IS 'Internal. What run_due failed on. A row lapses when the subscription''s revision moves.';
 
 CREATE TABLE openlup.policies (
     name text PRIMARY KEY,

@@ -12,9 +12,12 @@ COMMENT ON VIEW openlup.dead_letters IS 'Events whose deliveries all failed. res
 
 CREATE OR REPLACE VIEW openlup.needs_attention AS
 SELECT subscription_id, attention AS reason, coalesce(open_cycle_number, request_cycle_number) AS cycle_number,
-       attention_detail AS detail
+       NULL::text AS detail
 FROM openlup.subscriptions
 WHERE attention IS NOT NULL
+UNION ALL
+SELECT subscription_id, 'set_aside', s.open_cycle_number, a.detail
+FROM openlup.set_aside a JOIN openlup.subscriptions s USING (subscription_id, revision)
 UNION ALL
 -- run_due marks these too, but they must show even when it is run_due that has stopped.
 SELECT subscription_id, 'unanswered_attempt', request_cycle_number, NULL

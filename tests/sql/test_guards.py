@@ -68,7 +68,7 @@ def test_a_guard_that_is_attached_wrongly_says_so(db, arguments, cause):
         ("update subscriptions set status = 'cancelled' where subscription_id = 's'", "openlup.cancel_subscription"),
         ("update subscriptions set status = 'active' where subscription_id = 'gone'", "reactivate_subscription"),
         ("update subscriptions set subscription_id = 'x' where subscription_id = 's'", "can't change"),
-        ("update cycles set status = 'payment_pending' where status = 'paid'", "never reopens"),
+        ("update cycles set status = 'skipped' where status = 'paid'", "never reopens"),
         ("update cycles set status = 'paid' where status = 'payment_pending'", "only commands"),
         ("update schedule_shifts set actor = 'me'", "append-only"),
         ("update schedule_shifts set reason = 'made up'", "append-only"),

@@ -102,6 +102,20 @@ def test_a_payment_that_cannot_be_applied_is_kept_once(shop, prelude, id, cycle,
     assert shop.pay("03-02", cycle, id, payment_ref=reference)["error"]["replayed"]
 
 
+@pytest.mark.parametrize("damage", ["policy = 'gone'", """arrangements = '{"nonsense": 1}'"""])
+def test_a_payment_for_a_damaged_subscription_is_kept_until_it_is_sent_again_after_the_repair(shop, damage):
+    for id in ("s", "healthy"):
+        shop.create(id=id)
+    shop.db.execute(f"update openlup.subscriptions set {damage} where subscription_id = 's'")
+    payment = {"command": "record_payment_success", "cycle_number": 1, "paid_at": at("03-01"), "payment_ref": "p"}
+    batch = [payment | {"subscription_id": id} for id in ("s", "healthy")]
+    damaged, healthy = shop.apply(batch)
+    assert (refusal(damaged), damaged["error"]["kept"], healthy["ok"]) == ("unreadable_subscription", True, True)
+    shop.db.execute("update openlup.subscriptions set policy = null, arrangements = null")
+    assert [ok(result)["replayed"] for result in shop.apply(batch)] == [False, True]
+    assert (shop.date(), shop.attention()) == (at("03-29"), [])
+
+
 def test_a_second_payment_for_a_paid_cycle_does_not_stop_renewals(shop):
     shop.create()
     shop.pay("03-01", payment_ref="p")

@@ -14,6 +14,14 @@ def test_a_payment_does_not_lift_the_owners_pause_laid_over_dunning(shop):
     assert ok(shop.do("resume_subscription", "03-14"))["status"] == "active"
 
 
+def test_one_batch_may_hold_moves_that_are_legal_only_in_turn(shop):
+    shop.bring_in(status="cancelled")
+    results = shop.apply(
+        [{"command": f"{verb}_subscription", "subscription_id": "s"} for verb in ("reactivate", "pause")]
+    )
+    assert [ok(result)["status"] for result in results] == ["active", "paused"]
+
+
 def test_recovery_skips_the_spent_cycle_and_bills_the_new_method_after_the_lead(shop):
     shop.create()
     shop.exhaust()

@@ -108,6 +108,8 @@ class Account:
     origin_digest: str | None = None
     first_cycle_at: datetime | None = None
     erased = False
+    #: Why the stored subscription can't be used. It is then treated as not existing, and its row is left alone.
+    damage: str | None = None
     shift_count = 0
     event_count = 0
     held_payments = 0

@@ -35,19 +35,29 @@ class Book:
             account = self.accounts[subscription_id] = Account(subscription_id, self.journal)
         return account
 
+    def mark_damaged(self, subscription_id: str, detail: str) -> None:
+        account = self.account(subscription_id)
+        account.exists, account.open_cycle, account.request = False, None, None
+        account.damage = self.damaged.setdefault(subscription_id, detail)
+
     def apply(self, commands: Iterable[Any], now: datetime) -> list[JsonResult]:
         """Run commands given as parsed JSON. `now` is the clock of those that name none."""
         return self.run([read_call(raw) for raw in commands], now)
 
     def run(self, calls: Iterable[Call | RefusalError], now: datetime) -> list[JsonResult]:
+        """If this adds to `damaged`, the book is half changed: run a fresh one, with those marked as such."""
         results = []
         for call in calls:
             if isinstance(call, RefusalError):
                 results.append(call.result)
-            elif call.key_digest is None:
-                results.append(self._run(call, now))
-            else:
-                results.append(self._run_once(call, call.key_digest, now))
+                continue
+            try:
+                key = call.key_digest
+                results.append(self._run(call, now) if key is None else self._run_once(call, key, now))
+            except DAMAGE as error:
+                if self.account(call.subscription_id).damage:
+                    raise
+                self.damaged.setdefault(call.subscription_id, describe(error))
         return results
 
     def _run_once(self, call: Call, key: str, now: datetime) -> JsonResult:
@@ -71,9 +81,10 @@ class Book:
         now = arguments.get("recorded_at") or now or default_now
         account = self.accounts.get(subscription_id) or self.account(subscription_id)
         try:
-            if subscription_id in self.damaged:
-                message = f"{MESSAGES['unreadable_subscription']}: {self.damaged[subscription_id]}"
-                raise RefusalError("unreadable_subscription", message)
+            if account.damage and not command.takes_money:
+                raise RefusalError(
+                    "unreadable_subscription", f"{MESSAGES['unreadable_subscription']}: {account.damage}"
+                )
             if command.needs_subscription and (account.erased or not account.exists):
                 raise RefusalError("erased_subscription" if account.erased else "unknown_subscription")
             if expected is not None:

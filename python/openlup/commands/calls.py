@@ -50,7 +50,7 @@ def _not_a_command(name: Any, given: dict[str, Any]) -> RefusalError:
     if name is None and type(field := given.get(OVER_LIMIT)) is str:
         problem = (
             f"is past a limit: {limits.COMMAND_BYTES} bytes a command, {limits.JSON_DEPTH} levels of nesting, "
-            "or 1e100 for a number"
+            "or 100 digits on either side of a number's point"
         )
         return bad_input(InvalidValueError(problem, field))
     problem = f"{name[:100]!r} does not exist" if type(name) is str else "is required, as text"

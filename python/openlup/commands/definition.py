@@ -29,6 +29,7 @@ class Command(NamedTuple):
     required: frozenset[str]
     needs_subscription: bool
     reads_contents: bool
+    takes_money: bool
 
 
 _COMMANDS: dict[str, Command] = {}
@@ -41,12 +42,12 @@ _EXPECTATIONS = (
 
 
 def command(
-    needs_subscription: bool = True, reads_contents: bool = True, can_be_stale: bool = True
+    needs_subscription: bool = True, reads_contents: bool = True, can_be_stale: bool = True, takes_money: bool = False
 ) -> Callable[[Verb], Verb]:
     """Register `function(account, now, ...)`; its further parameters are the command's own arguments.
 
     It must raise any `RefusalError` before it changes the account. Without `reads_contents`, templates may be
-    loaded with nothing but their cadence, and prices not at all.
+    loaded with nothing but their cadence, and prices not at all. One that `takes_money` runs even on a damaged account.
     """
 
     def register(function: Verb) -> Verb:
@@ -67,6 +68,7 @@ def command(
             frozenset(parameter.name for parameter in parameters if parameter.required),
             needs_subscription,
             reads_contents,
+            takes_money,
         )
         return function
 

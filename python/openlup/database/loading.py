@@ -60,7 +60,14 @@ def _policy(text: str) -> Policy:
 
 
 def load_book(
-    actor: str, contents: bool, subscriptions: Rows, cycles: Rows, kept: Rows, receipts: Rows, policies: Rows
+    known_damage: dict[str, str],
+    actor: str,
+    contents: bool,
+    subscriptions: Rows,
+    cycles: Rows,
+    kept: Rows,
+    receipts: Rows,
+    policies: Rows,
 ) -> Book:
     """A row that can't be read marks its own subscription as damaged, and no other."""
     saved: dict[str, Policy] = {}
@@ -72,7 +79,7 @@ def load_book(
     book = Book(actor, saved)
     templates = Parsed(_template if contents else cadence_only)
     snapshots = Parsed(_snapshot) if contents else templates
-    accounts, journal = book.accounts, book.journal
+    accounts, journal, damaged = book.accounts, book.journal, dict(known_damage)
     for row in subscriptions:
         accounts[row[0]] = Account(row[0], journal)
     for load, rows, parsed in ((_load_cycle, cycles, snapshots), (_load_subscription, subscriptions, templates)):
@@ -82,14 +89,11 @@ def load_book(
                 try:
                     load(account, row, parsed)
                 except DAMAGE as error:
-                    book.damaged.setdefault(row[0], describe(error))
+                    damaged.setdefault(row[0], describe(error))
+    for sid, detail in damaged.items():
+        book.mark_damaged(sid, detail)
     for sid, number, cycle, ref, paid_at, recorded_at, code, blocks, resolved_at, note in kept:
-        try:
-            instants = _instant(paid_at), _instant(recorded_at)
-            resolved = resolved_at and _instant(resolved_at)
-        except DAMAGE as error:
-            book.damaged.setdefault(sid, describe(error))
-            continue
+        instants, resolved = (_instant(paid_at), _instant(recorded_at)), resolved_at and _instant(resolved_at)
         book.account(sid).remember(
             KeptPayment(int(number), int(cycle), ref, *instants, code, blocks == "true", resolved, note)
         )

@@ -45,15 +45,21 @@ def lookups(commands: str) -> Row:
 
 
 def decide(task: str, request: str, now: str, actor: str, contents: bool, *rows: Rows) -> Row:
-    book = load_book(actor, contents, *rows)
-    kept_before = {(sid, kept) for sid in {row[0] for row in rows[2]} for kept in book.account(sid).kept.values()}
-    return changes(book, _TASKS[task](book, request, datetime.fromisoformat(now)), kept_before)
+    damage: dict[str, str] = {}
+    while True:
+        book = load_book(damage, actor, contents, *rows)
+        damaged_at_first = len(book.damaged)
+        kept_before = {(sid, kept) for sid in {row[0] for row in rows[2]} for kept in book.account(sid).kept.values()}
+        results = _TASKS[task](book, request, datetime.fromisoformat(now))
+        # Some damage shows only in use, part way through a command. The batch then starts again, knowing of it.
+        if task != "apply" or len(book.damaged) == damaged_at_first:
+            _calls.cache_clear()
+            return changes(book, results, kept_before)
+        damage = book.damaged
 
 
 def _apply(book: Book, commands: str, now: datetime) -> Any:
-    calls = _calls(commands)
-    _calls.cache_clear()
-    return book.run(calls, now)
+    return book.run(_calls(commands), now)
 
 
 def _run_due(book: Book, _: str, now: datetime) -> Any:

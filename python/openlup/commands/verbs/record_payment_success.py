@@ -11,7 +11,7 @@ from ..shifts import Shift, basis_of
 _record = tuple.__new__
 
 
-@command(needs_subscription=False, reads_contents=False)
+@command(needs_subscription=False, reads_contents=False, takes_money=True)
 def record_payment_success(
     account: Account,
     now: datetime,
@@ -32,7 +32,7 @@ def record_payment_success(
         earlier = _same(account, cycle_number, paid_at)
     if isinstance(earlier, CycleState):
         return {"replayed": True, **_shift_details(earlier)}
-    if earlier is not None:
+    if earlier is not None and not _resolved_by_repair(account, earlier, cycle_number, now):
         raise _kept(earlier, replayed=True)
     if state is None or state is not account.open_cycle:
         raise _kept(_keep(account, state, cycle_number, payment_ref, paid_at, now), replayed=False)
@@ -83,6 +83,17 @@ def _same(account: Account, cycle_number: int, paid_at: datetime) -> CycleState 
     return account.payments.get((cycle_number, paid_at))
 
 
+def _resolved_by_repair(account: Account, kept: KeptPayment, cycle_number: int, now: datetime) -> bool:
+    """A payment that was kept only because its subscription was damaged can be sent again after the repair."""
+    state = account.open_cycle
+    if kept.code != "unreadable_subscription" or kept.resolved_at is not None or state is None:
+        return False
+    if not kept.cycle_number == cycle_number == state.cycle.cycle_number:
+        return False
+    account.remember(kept._replace(resolved_at=now, note="applied after the subscription was repaired"))
+    return True
+
+
 def _keep(
     account: Account,
     state: CycleState | None,
@@ -92,8 +103,10 @@ def _keep(
     now: datetime,
 ) -> KeptPayment:
     code = "terminal_cycle" if state else "unknown_cycle" if account.exists else "unknown_subscription"
+    if account.damage:
+        code = "unreadable_subscription"
     unpaid = state is not None and state.cycle.status != "paid"
-    kept = KeptPayment(len(account.kept) + 1, cycle_number, ref, paid_at, now, code, unpaid)
+    kept = KeptPayment(max(account.kept, default=0) + 1, cycle_number, ref, paid_at, now, code, unpaid)
     account.remember(kept)
     if account.request is not None and account.request.cycle_number == cycle_number:
         account.request = None
