@@ -1,0 +1,62 @@
+"""A client's connection as production needs it: whatever was not acknowledged is sent again."""
+
+import time
+
+import psycopg
+
+from tests.shop import Shop
+
+ISOLATION_LEVELS = ("read committed", "repeatable read", "serializable")
+PATIENCE_SECONDS = 300
+
+
+def eventually(attempt, *errors):
+    """The first true result of `attempt`, which may raise `errors` meanwhile."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while time.monotonic() < deadline:
+        try:
+            if result := attempt():
+                return result
+        except errors:
+            if time.monotonic() + 1 > deadline:
+                raise
+        time.sleep(0.01)
+    raise TimeoutError(f"{attempt} never succeeded")
+
+
+def reconnect(conninfo, **options):
+    return eventually(lambda: psycopg.connect(conninfo, autocommit=True, **options), psycopg.OperationalError)
+
+
+class Line:
+    """Retries a lost connection and, above READ COMMITTED, 40001. Any other error, a deadlock too, is raised."""
+
+    APPLICATION = "load"
+
+    def __init__(self, conninfo, isolation):
+        self.conninfo, self.isolation = conninfo, isolation
+        self.shop = None
+        self.resent = self.retried = 0
+
+    def send(self, call):
+        """Runs `call(shop)` until it is acknowledged."""
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while time.monotonic() < deadline:
+            if self.shop is None:
+                options = "-c default_transaction_isolation=" + self.isolation.replace(" ", r"\ ")
+                self.shop = Shop(reconnect(self.conninfo, application_name=self.APPLICATION, options=options))
+            try:
+                return call(self.shop)
+            except psycopg.Error as error:
+                if self.shop.db.closed:
+                    self.shop = None
+                    self.resent += 1
+                elif error.sqlstate == "40001" and self.isolation != "read committed":
+                    self.retried += 1
+                else:
+                    raise
+        raise TimeoutError("a call was never acknowledged")
+
+    def close(self):
+        if self.shop:
+            self.shop.db.close()

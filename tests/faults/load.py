@@ -1,0 +1,167 @@
+"""A shop at full tilt: connections that each mix renewal runs, claims, payment results and subscribers' commands.
+
+The seed fixes what each connection draws, though not how the connections interleave.
+"""
+
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from random import Random
+from threading import Condition
+
+from openlup.commands.definition import all_commands
+from tests.faults import invariants
+from tests.faults.clock import Clock
+from tests.faults.ledger import Ledger
+from tests.faults.line import Line, eventually, reconnect
+from tests.faults.subscribers import POLICIES, Subscribers
+from tests.shop import REQUESTED, Shop, ok
+
+PAID, KEPT = "subscription.cycle_paid", "subscription.payment_unapplied"
+#: A consumer for the provider and one for the back office.
+CONSUMERS = ((REQUESTED,), (PAID, KEPT))
+
+
+class Load:
+    def __init__(self, conninfo, *, seed, subscriptions, largest_batch, isolation="read committed", connections=8):
+        self.conninfo, self.seed, self.largest_batch = conninfo, seed, largest_batch
+        self.clock = Clock()
+        self.ledger, self.subscribers = Ledger(self.clock), Subscribers(subscriptions, self.clock)
+        self.lines = [Line(conninfo, isolation) for _ in range(connections)]
+        self.counts, self.successes = Counter(), Counter()
+        self._progress, self._stopping = Condition(), False
+
+    def run(self, commands, interruptions=()):
+        """Sends at least this many commands, calls each interruption on the way, and finishes what was begun."""
+        with reconnect(self.conninfo) as db:
+            for name, settings in POLICIES.items():
+                ok(Shop(db).call("save_policy", name=name, settings=settings))
+        with ThreadPoolExecutor(len(self.lines)) as pool:
+            workers = [pool.submit(self._work, line, Random(f"{self.seed} {n}")) for n, line in enumerate(self.lines)]
+            try:
+                for n, interrupt in enumerate(interruptions, 1):
+                    if self._reach(commands * n // (len(interruptions) + 1)):
+                        interrupt()
+                self._reach(commands)
+            finally:
+                self._stop()
+        for worker in workers:
+            worker.result()
+        random = Random(self.seed)
+        with closing(Line(self.conninfo, "read committed")) as line:
+            eventually(lambda: self._drain(line, random))
+        self.counts["calls resent after a lost connection"] = sum(line.resent for line in self.lines)
+        self.counts["calls retried after 40001"] = sum(line.retried for line in self.lines)
+
+    def findings(self):
+        """Each kind of fault that was looked for, with its cases."""
+        with reconnect(self.conninfo) as db:
+            db.execute("analyze")
+            return self.ledger.findings(db) | invariants.findings(db)
+
+    def faults(self):
+        return {kind: cases[:5] for kind, cases in self.findings().items() if cases}
+
+    def commands_that_never_succeeded(self):
+        return [command.name for command in all_commands() if not self.successes[command.name]]
+
+    def _reach(self, commands):
+        with self._progress:
+            self._progress.wait_for(lambda: self._stopping or self.counts["commands"] >= commands)
+            return not self._stopping
+
+    def _stop(self):
+        with self._progress:
+            self._stopping = True
+            self._progress.notify_all()
+
+    def _work(self, line, random):
+        steps = (self._wish, self._renew, self._consume, self._report, self._transfer, self._update_directly)
+        try:
+            while not self._stopping:
+                (step,) = random.choices(steps, (10, 5, 9, 9, 1, 0.3))
+                step(line, random, 1 if random.random() < 0.5 else random.randint(2, self.largest_batch))
+        finally:
+            self._stop()
+            line.close()
+
+    def _drain(self, line, random):
+        """True once nothing is left to deliver or to report."""
+        while self._consume(line, random, 1000) | self._report(line, random, 1000):
+            pass
+        # Stands for waiting until leases and back-offs have run out.
+        hurry = "update openlup.outbox set available_at = now() where available_at is not null and event_type = any(%s)"
+        return not line.send(lambda shop: shop.db.execute(hurry, [[REQUESTED, PAID, KEPT]]).rowcount)
+
+    def _send(self, line, commands):
+        """One command goes by its own function, and several by apply."""
+        now = self.clock.read().isoformat()
+        stamped = [command | {"now": now} for command in commands]
+        if len(stamped) == 1:
+            name = stamped[0].pop("command")
+            results = [line.send(lambda shop: shop.call(name, **stamped[0]))]
+        else:
+            results = line.send(lambda shop: shop.apply(stamped))
+        with self._progress:
+            self.counts.update({"commands": len(commands), "calls": 1, "single calls": len(commands) == 1})
+            for command, result in zip(commands, results, strict=True):
+                self.subscribers.hear(command, result)
+                if not result["ok"]:
+                    self.counts["refusals"] += 1
+                elif result["value"]["replayed"]:
+                    self.counts["replays"] += 1
+                else:
+                    self.successes[command["command"]] += 1
+            self._progress.notify_all()
+        return results
+
+    def _wish(self, line, random, size):
+        commands = [self.subscribers.wish(random) for _ in range(size)]
+        for command, result in zip(commands, self._send(line, commands), strict=True):
+            if result["ok"] and "reason" in command:
+                self.ledger.granted_wishes.add(command["reason"])
+
+    def _renew(self, line, random, size):
+        now = self.clock.read()
+        done = line.send(lambda shop: shop.call("run_due", now=now, batch_size=2 * size))
+        with self._progress:
+            self.counts.update({f"run_due {kind}": count for kind, count in done.items() if kind != "more"})
+
+    def _consume(self, line, random, size):
+        types, asked_at = random.choice(CONSUMERS), self.clock.read()
+        events = line.send(lambda shop: shop.claim(types, 2 * size, "1 second", 1_000_000))
+        resolutions = []
+        for event in events:
+            sid = event["subscription_id"]
+            if event["event_type"] == REQUESTED:
+                self.ledger.charge(event, asked_at, random)
+            elif event["event_type"] == PAID:
+                self.ledger.delivered_cycles.add((sid, event["cycle_number"]))
+            else:
+                payment = {"subscription_id": sid, "payment_id": event["payload"]["payment_id"], "note": "refunded"}
+                resolutions.append({"command": "resolve_unapplied_payment", **payment})
+        if resolutions:
+            self._send(line, resolutions)
+        fate = random.random()
+        if events and fate < 0.9:
+            line.send(lambda shop: shop.settle(events))
+        elif events and fate < 0.97:  # Otherwise the consumer dies holding its lease.
+            outcome = random.choice(("retry", "snooze"))
+            line.send(lambda shop: shop.settle(events, outcome, delay="0"))
+        return bool(events)
+
+    def _report(self, line, random, size):
+        if results := self.ledger.results_to_report(size, random):
+            for result, answer in zip(results, self._send(line, [each.command for each in results]), strict=True):
+                self.ledger.acknowledge(result, answer)
+        return bool(results)
+
+    def _transfer(self, line, random, size):
+        for _ in range(1 + size // 10):
+            self.ledger.take_transfer(self.subscribers.someone(random), random)
+
+    def _update_directly(self, line, random, size):
+        """With a cycle open, this is what makes a payment's clamp hold the date."""
+        update = "update openlup.subscriptions set next_cycle_at = next_cycle_at + '30 days' where subscription_id = %s"
+        sid = self.subscribers.someone(random)
+        line.send(lambda shop: shop.db.execute(update, [sid]))

@@ -1,0 +1,24 @@
+"""Making one call run while another stands at a known point, with no reliance on timing."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+from tests.faults.line import eventually
+from tests.shop import Shop
+
+
+@contextmanager
+def uncommitted(connect):
+    """Yields a shop whose transaction commits when the block ends, and a way to start calls against it meanwhile.
+
+    `start(shop, call)` returns a future, once the call has either ended or come to wait for a lock.
+    """
+    holder, watch = Shop(connect()), Shop(connect())
+    with ThreadPoolExecutor(4) as pool, holder.db.transaction():
+
+        def start(shop, call):
+            pid, future = shop.db.info.backend_pid, pool.submit(call, shop)
+            eventually(lambda: future.done() or watch.value("select pg_blocking_pids(%s)", pid))
+            return future
+
+        yield holder, start
