@@ -4,11 +4,14 @@ PG_CONFIG ?= pg_config
 export PG_CONFIG
 
 OPENLUP_VERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" openlup.control)
-SOURCES := openlup.control $(shell find sql python extension -name '*.sql' -o -name '*.py')
+SOURCES := openlup.control $(shell find sql python extension -name '*.sql' -o -name '*.py' -o -name '*.json')
 VENV_PYTHON := .venv/bin/python
+# The demo leaves a dump rather than a cluster: no server stays up, and none has to read the checkout.
+DEMO_DATA := build/demo.dump
 
 EXTENSION = openlup
-DATA_built = build/openlup--$(OPENLUP_VERSION).sql
+SCRIPT = build/openlup--$(OPENLUP_VERSION).sql
+DATA_built = $(SCRIPT)
 EXTRA_CLEAN = build dist
 NO_INSTALLCHECK = 1
 
@@ -16,12 +19,15 @@ NO_INSTALLCHECK = 1
 PGXS := $(wildcard $(shell $(PG_CONFIG) --pgxs 2>/dev/null))
 ifneq ($(PGXS),)
 include $(PGXS)
+# Which update scripts there are is known only once the build has run, so the shell lists them.
+install uninstall: DATA_built = $(shell ls build/openlup--*.sql)
+uninstall: $(SCRIPT)
 else
 all install:
 	@echo "Can't find PostgreSQL's PGXS. Install PostgreSQL 15 or later, or set PG_CONFIG." >&2; exit 1
 endif
 
-$(DATA_built): $(SOURCES) .venv/.build
+$(SCRIPT): $(SOURCES) .venv/.build
 	$(VENV_PYTHON) -m extension build
 
 .venv/.build:
@@ -35,12 +41,24 @@ $(DATA_built): $(SOURCES) .venv/.build
 EXTRAS_dev = [dev]
 EXTRAS_bench = [dev,bench]
 
-.PHONY: server test-servers test lint demo psql bench soak generate
+.PHONY: server test-servers test lint demo psql bench soak generate release
 server:
 	@sh extension/setup.sh server
 
 test-servers:
 	@sh extension/setup.sh server companions
+
+demo: server .venv/.demo
+	@mkdir -p build
+	@$(VENV_PYTHON) -m openlup demo --save $(DEMO_DATA).new $(DEMO)
+	@mv $(DEMO_DATA).new $(DEMO_DATA)
+	@printf '\nTo look around in this data: make psql\n'
+
+$(DEMO_DATA): $(SOURCES)
+	@$(MAKE) --no-print-directory demo
+
+psql: server .venv/.demo $(DEMO_DATA)
+	@$(VENV_PYTHON) -m openlup demo --load $(DEMO_DATA) --psql
 
 test: test-servers .venv/.dev
 	$(VENV_PYTHON) -m pytest -q --numprocesses=auto --maxprocesses=4 $(TESTS)
@@ -60,3 +78,7 @@ soak: server .venv/.dev
 generate: server .venv/.dev
 	$(VENV_PYTHON) -m extension.client_source
 	$(VENV_PYTHON) -m extension.reference
+
+# Freezes this version's script, from which later versions make their update scripts.
+release: .venv/.build
+	$(VENV_PYTHON) -m extension.freeze

@@ -48,6 +48,32 @@ class Installation:
     def major(self) -> int:
         return int(re.findall(r"\d+", self._ask("--version"))[0])
 
+    @cached_property
+    def has_destdir_setting(self) -> bool:
+        """Debian's builds add extension_destdir."""
+        return "extension_destdir" in (self.extensions.parent / "postgresql.conf.sample").read_text("utf-8")
+
+    def require_supported_version(self) -> None:
+        if self.major < 15:
+            raise ClusterError(f"openlup needs PostgreSQL 15 or later, and this is {self.major}: set PG_CONFIG")
+
+    def missing_python(self) -> str | None:
+        if (self.extensions / "plpython3u.control").exists():
+            return None
+        return f"PostgreSQL {self.major} has no plpython3u: install it (on Debian, postgresql-plpython3-{self.major})"
+
+    def require_able_to_load(self, files: Mapping[str, str]) -> None:
+        """A server that can't read a private folder must already have these very files."""
+        if self.major >= 18 or self.has_destdir_setting:
+            return
+        for name, text in files.items():
+            if not (self.extensions / name).exists() or (self.extensions / name).read_text("utf-8") != text:
+                raise ClusterError(
+                    f"this PostgreSQL {self.major} loads extensions only from {self.extensions}, which doesn't have "
+                    "this build of openlup. Put it there with `openlup install` or `make install` (as root, if need "
+                    "be), or set PG_CONFIG to PostgreSQL 18 or a Debian build."
+                )
+
 
 class Cluster:
     """Lives in `folder`, which is private. It listens on a socket there, and on loopback only if given a port."""
@@ -84,10 +110,19 @@ class Cluster:
         # The server's Python finds its library through the path, and must not find a virtual environment's.
         environment["PATH"] = f"{self.installation.programs}:{os.defpath}"
         command = [self.installation.programs / program, *arguments]
-        done = subprocess.run(command, cwd=self.folder, env=environment, capture_output=True, text=True, **owner)
-        if done.returncode:
+        with subprocess.Popen(
+            command, cwd=self.folder, env=environment, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE, text=True, start_new_session=True, **owner,
+        ) as process:  # fmt: skip
+            try:
+                _, complaint = process.communicate()
+            except BaseException:
+                # Cut short, pg_ctl could leave a server that has not yet written the pid file which stop() needs.
+                process.wait()
+                raise
+        if process.returncode:
             log = self.log.read_text()[-2000:] if self.log.exists() else ""
-            raise ClusterError(f"{program} failed: {done.stderr}{log}")
+            raise ClusterError(f"{program} failed: {complaint}{log}")
 
     def _give_to_owner(self) -> None:
         if self.os_user:
@@ -101,14 +136,19 @@ class Cluster:
         self._give_to_owner()
 
     def create(self, settings: Mapping[str, str] | None = None) -> None:
-        if not (self.installation.extensions / "plpython3u.control").exists():
-            major = self.installation.major
-            raise ClusterError(
-                f"PostgreSQL {major} has no plpython3u: install it (on Debian, postgresql-plpython3-{major})"
-            )
+        self.installation.require_supported_version()
+        if not (self.installation.programs / "initdb").exists():
+            raise ClusterError(f"{self.installation.programs} has no initdb: install the PostgreSQL server")
+        if problem := self.installation.missing_python():
+            raise ClusterError(problem)
         self.folder.chmod(0o700)
         (self.folder / "password").write_text(secrets.token_hex(16))
-        self._give_to_owner()
+        try:
+            self._give_to_owner()
+        except LookupError as error:
+            raise ClusterError(
+                "PostgreSQL won't run as root, and there is no postgres user: be another user"
+            ) from error
         self.run(
             "initdb", "--pgdata", self.data, "--username", SUPERUSER, "--pwfile", self.folder / "password",
             "--auth-local=trust", "--auth-host=scram-sha-256", "--encoding=UTF8", "--no-locale", "--no-sync",
@@ -124,7 +164,7 @@ class Cluster:
         }
         if self.installation.major >= 18:
             every["extension_control_path"] = f"{self.extensions.parent}:$system"
-        elif "extension_destdir" in (self.data / "postgresql.conf").read_text():  # Debian's addition.
+        elif self.installation.has_destdir_setting:
             every["extension_destdir"] = str(self.folder / "share")
         with (self.data / "postgresql.conf").open("a") as conf:
             conf.writelines(f"{name} = '{value.replace(chr(39), chr(39) * 2)}'\n" for name, value in every.items())
@@ -146,8 +186,9 @@ def temporary_cluster(
         cluster = Cluster(Path(folder), tcp_port=tcp_port)
         cluster.create(settings)
         cluster.add_extension(extension)
-        cluster.start()
+        cluster.installation.require_able_to_load(extension)
         try:
+            cluster.start()
             yield cluster
         finally:
             cluster.stop("immediate")

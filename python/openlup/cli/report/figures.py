@@ -1,0 +1,77 @@
+"""The numbers in the report."""
+
+from datetime import date, datetime
+from typing import Any, NamedTuple
+
+from psycopg.rows import namedtuple_row
+
+from ..connection import Connection
+
+DEMAND_WEEKS = 12
+#: Payments this late or later share one bar.
+LATE_DAYS = 21
+
+Rows = list[Any]
+#: A week's first day, a series and its height.
+Weekly = list[tuple[date, str, int]]
+
+_TOTALS = """
+SELECT * FROM
+    (SELECT count(*) AS subscriptions, count(*) FILTER (WHERE status = 'active') AS active
+     FROM openlup.subscriptions) s,
+    (SELECT count(DISTINCT subscription_id) AS needing_attention FROM openlup.needs_attention) a
+"""
+
+# Payments on time are most of any book, and would hide the rest.
+_SHIFTS = """
+SELECT date_trunc('week', occurred_at)::date,
+       CASE cause WHEN 'payment' THEN 'late payment' ELSE replace(cause, '_', ' ') END, count(*)
+FROM openlup.schedule_shifts
+WHERE (cause <> 'payment' OR shifted_by_days > 0)
+  AND occurred_at > (SELECT max(occurred_at) FROM openlup.schedule_shifts) - interval '2 years'
+GROUP BY 1, 2
+"""
+
+# Not shifted_by_days, which leaves out the days that a policy forgives.
+_LATENESS = """
+SELECT least(greatest(date_part('day', least(based_on_paid_at, occurred_at) - based_on_scheduled_at), 0), %s)::integer
+       AS days, count(*) AS payments
+FROM openlup.schedule_shifts WHERE cause = 'payment' GROUP BY 1 ORDER BY 1
+"""
+
+_DEMAND = """
+SELECT current_date + (day - current_date) / 7 * 7, variant_id, sum(units)::bigint
+FROM openlup.forecast(now(), current_date + 7 * %s) GROUP BY 1, 2
+"""
+
+
+class Figures(NamedTuple):
+    database: str
+    now: datetime
+    totals: Any
+    shifts: Weekly
+    lateness: Rows
+    funnel: Rows
+    demand: Weekly
+    subscription_id: str | None
+    story: Rows
+
+
+def gather(connection: Connection, subscription_id: str | None) -> Figures:
+    def named(query: str, *parameters: Any) -> Rows:
+        return connection.cursor(row_factory=namedtuple_row).execute(query, parameters or None).fetchall()
+
+    story = []
+    if subscription_id is not None:
+        story = named("SELECT * FROM openlup.explain_schedule(%s) ORDER BY step", subscription_id)
+    return Figures(
+        connection.info.dbname,
+        named("SELECT date_trunc('minute', now()) AS now")[0].now,
+        named(_TOTALS)[0],
+        named(_SHIFTS),
+        named(_LATENESS, LATE_DAYS),
+        named("SELECT * FROM openlup.dunning_funnel ORDER BY failures"),
+        named(_DEMAND, DEMAND_WEEKS),
+        subscription_id,
+        story,
+    )

@@ -1,0 +1,1 @@
+"""`import` and `export`: subscriptions as the rows of a spreadsheet."""

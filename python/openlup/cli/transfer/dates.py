@@ -1,0 +1,155 @@
+"""Dates and zones as people write them. Nothing is guessed, since a date read wrongly is a charge on the wrong day."""
+
+import re
+from collections.abc import Mapping
+from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
+from functools import cache, lru_cache
+from typing import NamedTuple
+from unicodedata import normalize
+from zoneinfo import available_timezones
+
+from ..failure import CommandError
+from ..terminal import quoted, say
+from .cells import CellError
+
+_MONTH_NAMES = "january february march april may june july august september october november december"
+_MONTHS = {name[:length]: number for number, name in enumerate(_MONTH_NAMES.split(), 1) for length in (3, 4, len(name))}
+
+_SPELLING = re.compile(
+    r"""
+    (?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\ )?
+    (\d{1,4}|[a-z]{3,9}) (?:st|nd|rd|th)? [-/.\ ]+ (\d\d?|[a-z]{3,9}) (?:st|nd|rd|th)? [-/.,\ ]+ (\d{1,4})
+    (?: (?:t|,?\ +|\ at\ ) (\d\d?) : (\d\d) (?: : (\d\d) (?:[.,](\d{1,9}))? )? \ ? (am|pm)?
+        \ ? (z | (?:utc|gmt)? [+-] \d\d (?::?[0-5]\d)? | utc | gmt)? )?
+    """,
+    re.VERBOSE | re.ASCII,
+)
+# The usual spelling, which the standard library reads much faster.
+_ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[+-]\d\d(:[0-5]\d)?)?", re.ASCII)
+
+
+class Reading(NamedTuple):
+    day: date
+    #: With its offset, if the cell gives one. None for a date alone.
+    clock: time | None
+
+
+def _split(cell: str) -> tuple[str, ...]:
+    found = _SPELLING.fullmatch(normalize("NFKC", cell).strip().removeprefix("'").lower())
+    if found:
+        return found.groups("")
+    if re.fullmatch(r"[\d.,]+", cell.strip()):
+        raise CellError("is a bare number; format the column as a date, such as 2027-03-01 09:00")
+    raise CellError("is not a date such as 2027-03-01 09:00")
+
+
+def _own_order(first: str, second: str, third: str) -> str | None:
+    """The order, where the spelling alone gives it."""
+    if first.isalpha():
+        return "mdy"
+    if len(first) > 2:
+        return "ymd"
+    return "dmy" if second.isalpha() and len(third) == 4 else None
+
+
+def _offset(text: str) -> tzinfo | None:
+    digits = text.lstrip("zutcgm").replace(":", "")
+    if not digits:
+        return UTC if text else None
+    return timezone(timedelta(hours=int(digits[:3]), minutes=int(digits[0] + (digits[3:] or "0"))))
+
+
+def _clock(hour: str, minute: str, second: str, fraction: str, half: str, offset: str) -> time | None:
+    if not hour:
+        return None
+    if half and not 1 <= int(hour) <= 12:
+        raise ValueError("the hour must be from 1 to 12")
+    hours = int(hour) % 12 + 12 * (half == "pm") if half else int(hour)
+    return time(hours, int(minute), int(second or 0), int(fraction[:6].ljust(6, "0")), _offset(offset))
+
+
+@lru_cache(maxsize=4096)
+def read_date(cell: str, order: str | None) -> Reading:
+    try:
+        if _ISO.fullmatch(cell):
+            moment = datetime.fromisoformat(cell)
+            return Reading(moment.date(), moment.timetz())
+        parts = _split(cell)
+        # Only a date such as 03/03/2027, which reads the same both ways, comes here with no order.
+        named = dict(zip(_own_order(*parts[:3]) or order or "dmy", parts, strict=False))
+        year, month, day = named["y"], str(_MONTHS.get(named["m"], named["m"])), named["d"]
+        if len(year) not in (2, 4) or not (month + day).isdigit():
+            raise CellError("is not a date such as 2027-03-01 09:00")
+        return Reading(date(int(year if len(year) == 4 else "20" + year), int(month), int(day)), _clock(*parts[3:]))
+    except CellError:
+        raise
+    except ValueError as error:
+        raise CellError(f"is not a real date: {error}") from None
+
+
+class OrderEvidence:
+    """Collects what a file's dates show about the order of day and month."""
+
+    def __init__(self) -> None:
+        #: The first cell of each kind, with its place.
+        self._seen: dict[str, str] = {}
+
+    def note(self, cell: str, line: int, title: str) -> None:
+        kind = None if _ISO.fullmatch(cell) else _evidence(cell)
+        if kind and kind not in self._seen:
+            self._seen[kind] = f"line {line}, column {title}: {quoted(cell)}"
+
+    def settled(self) -> str | None:
+        seen, choose = self._seen, "--date-order dmy or --date-order mdy"
+        if "short year" in seen:
+            raise CommandError(f"{seen['short year']} has no four-digit year. Use {choose} (or ymd).")
+        if "dmy" in seen and "mdy" in seen:
+            raise CommandError(
+                f"{seen['dmy']} has the day first, but {seen['mdy']} has the month first. Correct the file, or say "
+                f"which is right with {choose}."
+            )
+        for order, first in (("dmy", "day"), ("mdy", "month")):
+            if order in seen:
+                if "either" in seen:
+                    say(f"Reading dates with the {first} first, because of {seen[order]}.", stderr=True)
+                return order
+        if "either" in seen:
+            raise CommandError(f"{seen['either']} could have the day or the month first. Use {choose}.")
+        return None
+
+
+@lru_cache(maxsize=4096)
+def _evidence(cell: str) -> str | None:
+    try:
+        first, second, third = _split(cell)[:3]
+    except CellError:
+        return None  # Reported with its row.
+    if _own_order(first, second, third):
+        return None
+    if len(third) != 4:
+        return "short year"
+    fits = [order for order in ("dmy", "mdy") if _is_real(cell, order)]
+    if len(fits) == 2:
+        return "either" if int(first) != int(second) else None
+    return fits[0] if fits else None
+
+
+def _is_real(cell: str, order: str) -> bool:
+    try:
+        read_date(cell, order)
+    except CellError:
+        return False
+    return True
+
+
+@cache
+def _zone_names() -> Mapping[str, str]:
+    return {name.lower(): name for name in available_timezones()}
+
+
+def read_zone(cell: str) -> str:
+    """The zone's name in its proper letter case."""
+    name = _zone_names().get(normalize("NFKC", cell).strip().removesuffix(".").lower().replace(" ", "_"))
+    if name is None:
+        raise CellError("is not a time zone such as Europe/Berlin")
+    return name
