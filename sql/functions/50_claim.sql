@@ -11,11 +11,44 @@ BEGIN
 END
 $$;
 
+CREATE FUNCTION openlup_internal.is_offered(request_id bigint) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM openlup.events e,
+        LATERAL (SELECT * FROM openlup.subscriptions WHERE subscription_id = e.subscription_id OFFSET 0) s
+        WHERE e.id = request_id AND s.request_key = e.idempotency_key AND s.request_delivery = 'offer'
+    );
+END
+$$;
+
+-- Takes blocked events out of the queue until the event before each is settled. The lock on that event makes its
+-- settlement wait, and so see them. The time limit covers the other ways in which it can stop blocking.
+CREATE FUNCTION openlup_internal.park(places tid[], blockers bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    SELECT array_agg(o.ctid), array_agg(blocked.blocker) INTO places, blockers
+    FROM unnest(places, blockers) blocked (place, blocker),
+    LATERAL (
+        SELECT ctid, subscription_id FROM openlup.outbox
+        WHERE ctid = blocked.place AND available_at <= clock_timestamp() FOR NO KEY UPDATE SKIP LOCKED
+    ) o,
+    LATERAL (
+        SELECT FROM openlup.outbox
+        WHERE subscription_id = o.subscription_id AND event_id = blocked.blocker AND available_at IS NOT NULL
+        FOR KEY SHARE SKIP LOCKED
+    ) still_there;
+    UPDATE openlup.outbox o
+    SET available_at = clock_timestamp() + interval '30 seconds', waits_for = blocked.blocker, lease_token = NULL
+    FROM unnest(places, blockers) blocked (place, blocker) WHERE o.ctid = blocked.place;
+END
+$$;
+
 -- Events that were parked behind these go to the front, where they had already been.
 CREATE FUNCTION openlup_internal.unpark_after(event_ids bigint[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     UPDATE openlup.outbox SET available_at = 'epoch', waits_for = NULL
-    WHERE ctid = ANY (ARRAY(SELECT ctid FROM openlup.outbox WHERE waits_for = ANY (event_ids) FOR UPDATE SKIP LOCKED));
+    WHERE ctid = ANY (ARRAY(
+        SELECT ctid FROM openlup.outbox WHERE waits_for = ANY (event_ids) FOR NO KEY UPDATE SKIP LOCKED
+    ));
 END
 $$;
 
@@ -96,6 +129,9 @@ BEGIN
                 SELECT earlier.event_id FROM openlup.outbox earlier
                 WHERE earlier.subscription_id = next.subscription_id AND earlier.event_id < next.event_id
                   AND earlier.event_type = ANY (types) AND earlier.available_at IS NOT NULL
+                  -- A request that is waiting out a retry or a snooze holds nothing back once it is answered or paused.
+                  AND (earlier.event_type <> 'subscription.payment_requested' OR earlier.available_at <= started
+                       OR earlier.lease_token IS NOT NULL OR openlup_internal.is_offered(earlier.event_id))
                 ORDER BY earlier.subscription_id DESC, earlier.event_id DESC LIMIT 1
             ) AS blocker
             FROM (
@@ -108,31 +144,38 @@ BEGIN
                 ORDER BY o.available_at, o.event_id LIMIT stride
             ) next
         ), locked AS MATERIALIZED (
-            SELECT o.* FROM seen,
+            SELECT o.*, seen.available_at FROM seen,
             LATERAL (
                 SELECT ctid AS place, event_id, last_delivery, event_type = 'subscription.payment_requested' AS is_request
                 FROM openlup.outbox WHERE ctid = seen.place AND available_at <= started FOR UPDATE SKIP LOCKED
             ) o
             WHERE seen.blocker IS NULL LIMIT wanted
-        ), parked AS (
-            -- A few blocked events are cheaper to step over. Once there are many, they leave the queue until the
-            -- event before them is settled; the time limit covers a settlement that races with this.
-            UPDATE openlup.outbox o SET available_at = started + interval '30 seconds', waits_for = blocked.blocker
-            FROM seen blocked,
-            LATERAL (SELECT ctid FROM openlup.outbox WHERE ctid = blocked.place FOR UPDATE SKIP LOCKED) free
-            WHERE passed >= 4 * stride AND blocked.blocker IS NOT NULL AND o.ctid = free.ctid
-        )
-        SELECT * INTO batch
-        FROM (
+        ), taken AS (
             SELECT array_agg(place) FILTER (WHERE NOT last_delivery AND NOT is_request) AS heads,
                    array_agg(place) FILTER (WHERE NOT last_delivery AND is_request) AS requests,
                    array_agg(place) FILTER (WHERE last_delivery) AS spent,
-                   array_agg(event_id) FILTER (WHERE last_delivery) AS spent_ids
+                   array_agg(event_id) FILTER (WHERE last_delivery) AS spent_ids,
+                   count(*) = wanted AS enough
             FROM locked
-        ) taken,
-        (SELECT count(*) AS seen FROM seen) counted
-        LEFT JOIN (SELECT available_at, event_id FROM seen ORDER BY available_at DESC, event_id DESC LIMIT 1) last ON true;
+        )
+        SELECT * INTO batch
+        FROM taken
+        CROSS JOIN (
+            SELECT count(*) AS seen, array_agg(place) FILTER (WHERE blocker IS NOT NULL) AS blocked,
+                   array_agg(blocker) FILTER (WHERE blocker IS NOT NULL) AS blockers
+            FROM seen
+        ) stepped
+        -- A stride that was cut short goes on from its last locked event, as that may yet turn out not to be lent.
+        LEFT JOIN LATERAL (
+            SELECT available_at, event_id FROM locked WHERE taken.enough
+            UNION ALL SELECT available_at, event_id FROM seen WHERE NOT taken.enough
+            ORDER BY available_at DESC, event_id DESC LIMIT 1
+        ) last ON true;
 
+        -- A few blocked events are cheaper to step over than to write.
+        IF passed >= 4 * stride AND batch.blocked IS NOT NULL THEN
+            PERFORM openlup_internal.park(batch.blocked, batch.blockers);
+        END IF;
         heads := batch.heads;
         removed := batch.spent_ids;
         IF batch.spent IS NOT NULL THEN
@@ -167,9 +210,9 @@ BEGIN
             rescan := true;
         END IF;
 
-        passed := passed + batch.seen - leased;
+        passed := passed + CASE WHEN batch.enough THEN wanted ELSE batch.seen END - leased;
         wanted := wanted - leased;
-        IF batch.seen = stride THEN
+        IF batch.seen = stride OR batch.enough THEN
             after_at := batch.available_at;
             after_id := batch.event_id;
         ELSE

@@ -1,5 +1,21 @@
 -- What becomes of a claimed event.
 
+-- Locks the outbox rows of these events: all of them, or those leased under a token. Asking events for the type
+-- keeps a plan made on small tables from reading the whole of events_by_subscription in place of the primary key.
+CREATE FUNCTION openlup_internal.lock_queued(event_ids bigint[], token uuid) RETURNS TABLE (place tid, event_id bigint)
+LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN QUERY
+    SELECT o.* FROM (SELECT subscription_id, id, event_type FROM openlup.events WHERE id = ANY (event_ids) OFFSET 0) e,
+    LATERAL (
+        SELECT q.ctid, q.event_id FROM openlup.outbox q
+        WHERE (q.subscription_id, q.event_id, q.event_type) = (e.subscription_id, e.id, e.event_type)
+          AND (token IS NULL OR q.lease_token = token)
+        FOR UPDATE
+    ) o;
+END
+$$;
+
 CREATE FUNCTION openlup.settle_events(
     lease_token uuid, event_ids bigint[], outcome text DEFAULT 'processed', error text DEFAULT NULL,
     delay interval DEFAULT NULL
@@ -19,13 +35,7 @@ BEGIN
         RAISE 'settle_events needs a lease_token, up to {{limit BATCH_COMMANDS}} event_ids, an outcome of processed, retry, discard or snooze, and for a snooze a delay of up to a year'
             USING ERRCODE = 'invalid_parameter_value';
     END IF;
-    SELECT array_agg(o.ctid), array_agg(o.event_id) INTO places, settled
-    FROM openlup.events e,
-    LATERAL (
-        SELECT ctid, event_id FROM openlup.outbox
-        WHERE subscription_id = e.subscription_id AND event_id = e.id AND lease_token = token FOR UPDATE
-    ) o
-    WHERE e.id = ANY (event_ids);
+    SELECT array_agg(place), array_agg(event_id) INTO places, settled FROM openlup_internal.lock_queued(event_ids, token);
 
     IF outcome IN ('processed', 'discard') THEN
         DELETE FROM openlup.outbox WHERE ctid = ANY (places);
@@ -60,18 +70,19 @@ COMMENT ON FUNCTION openlup.settle_events IS
     'delivery) or snooze (after delay, using no delivery). Returns the ids settled: none with a stale token.';
 
 CREATE FUNCTION openlup.resend_dead_letters(event_ids bigint[] DEFAULT NULL) RETURNS bigint
-LANGUAGE plpgsql {{entry application}} AS $$
+LANGUAGE plpgsql {{engine application}} AS $$
 DECLARE
+    places tid[];
     resent bigint;
 BEGIN
     {{require_schema}}
+    places := ARRAY(
+        SELECT place FROM openlup_internal.lock_queued(
+            ARRAY(SELECT event_id FROM openlup.dead_letters WHERE event_ids IS NULL OR event_id = ANY (event_ids)), NULL
+        )
+    );
     UPDATE openlup.outbox SET available_at = now(), dead_at = NULL, deliveries = 0, last_delivery = false
-    WHERE ctid = ANY (ARRAY(
-        SELECT ctid FROM openlup.outbox
-        WHERE dead_at IS NOT NULL
-          AND event_id IN (SELECT event_id FROM openlup.dead_letters WHERE event_ids IS NULL OR event_id = ANY (event_ids))
-        FOR UPDATE SKIP LOCKED
-    ));
+    WHERE ctid = ANY (places) AND dead_at IS NOT NULL;
     GET DIAGNOSTICS resent = ROW_COUNT;
     IF resent > 0 THEN
         PERFORM openlup_internal.wake_consumers();

@@ -6,6 +6,7 @@ DECLARE
     cutoff timestamptz;
     old_ids bigint[];
     prunable bigint[];
+    places tid[];
     receipts bigint;
 BEGIN
     {{require_schema}}
@@ -28,11 +29,9 @@ BEGIN
                     ELSE o.event_id IS NULL OR e.event_type = ANY (unhandled_types) END AS go
     ) may
     WHERE e.created_at < cutoff;
-    DELETE FROM openlup.outbox WHERE ctid = ANY (ARRAY(
-        SELECT o.ctid FROM openlup.events e,
-        LATERAL (SELECT ctid FROM openlup.outbox WHERE subscription_id = e.subscription_id AND event_id = e.id FOR UPDATE) o
-        WHERE e.id = ANY (prunable)
-    ));
+    -- Locked first: the statement that waits for a row can't see what has become of it.
+    places := ARRAY(SELECT place FROM openlup_internal.lock_queued(prunable, NULL));
+    DELETE FROM openlup.outbox WHERE ctid = ANY (places);
     DELETE FROM openlup.events WHERE id = ANY (prunable);
 
     -- The key's digest stays for good, so that a replay still counts once however late it comes.

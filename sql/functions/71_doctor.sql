@@ -103,11 +103,7 @@ BEGIN
                 SELECT * FROM openlup.outbox WHERE event_type = requested AND available_at <= late
                 ORDER BY available_at DESC, event_id DESC LIMIT 1000
             ) o
-            WHERE EXISTS (
-                SELECT FROM openlup.subscriptions s, openlup.events e
-                WHERE s.subscription_id = o.subscription_id AND e.id = o.event_id
-                  AND s.request_key = e.idempotency_key AND s.request_delivery = 'offer' OFFSET 0
-            );
+            WHERE openlup_internal.is_offered(o.event_id);
         ELSE
             -- Any other type may have no consumer by design. It counts only if it had one, which a settled event
             -- shortly before shows, and only for a week, after which the consumer is taken to be retired.

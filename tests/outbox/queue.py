@@ -1,9 +1,14 @@
 """Filling the outbox, looking into it, and waiting on what drains it."""
 
+import threading
 import time
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from datetime import timedelta
+from types import SimpleNamespace
 
+from openlup.client import Client
 from tests.shop import TEMPLATE, at, ok
 
 PRICED = "subscription.pricing_updated"
@@ -19,6 +24,7 @@ def announce(shop, ids, count):
         "client_ref": "c",
         "template": TEMPLATE,
         "next_cycle_at": at("2099-01-01"),
+        "payment_method_ref": "card_1",
     }
     commands = [terms | {"subscription_id": id} for id in ids]
     commands += [
@@ -47,6 +53,35 @@ def eventually(condition):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.02)
     return result
+
+
+def drain_together(connections, total):
+    """Drain `total` PRICED events with a consumer on each connection, starting once they all hold a claim.
+
+    Returns each subscription's numbers as they were `seen`, each consumer's count as `shares`, and the claims' `times`.
+    """
+    run = SimpleNamespace(seen=defaultdict(list), shares=[0] * len(connections), times=[])
+    all_have_some = threading.Barrier(len(connections))
+
+    def consume(number):
+        client = Client(connections[number])
+
+        def claim():
+            start = time.perf_counter()
+            if events := client.claim_events([PRICED], lease=timedelta(hours=1)):
+                run.times.append(time.perf_counter() - start)
+            return events or sum(run.shares) >= total
+
+        while (events := eventually(claim)) is not True:
+            if not run.shares[number]:
+                all_have_some.wait(PATIENCE)
+            for event in events:
+                run.seen[event.subscription_id].append(event.payload["pricing_snapshot"]["n"])
+            run.shares[number] += len(client.settle_events(events[0].lease_token, [each.event_id for each in events]))
+
+    with ThreadPoolExecutor(len(connections)) as pool:
+        list(pool.map(consume, range(len(connections))))
+    return run
 
 
 @contextmanager
