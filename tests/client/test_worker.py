@@ -16,16 +16,15 @@ from psycopg.conninfo import make_conninfo
 from extension import ROOT
 from openlup.client import Declined, Discard, Handler, NotReadyError, Paid, Snooze, Worker
 from openlup.client.event_types import EVENT_TYPES
-from openlup.standard_schema import Invalid, Issue, Valid
 from tests.outbox.queue import PATIENCE, PRICED, announce, end_waits, eventually, outbox, running
 from tests.shop import REQUESTED, at, ok
 
 
 @pytest.fixture
 def worker(db):
-    def make(function, kind=REQUESTED, timeout=PATIENCE, schema=None, **options):
+    def make(function, kind=REQUESTED, timeout=PATIENCE, **options):
         usual = {"clock": lambda: at("03-01"), "poll_interval": 0.05}
-        return Worker(db.info.dsn, {kind: Handler(function, timeout, schema)}, **usual | options)
+        return Worker(db.info.dsn, {kind: Handler(function, timeout)}, **usual | options)
 
     return make
 
@@ -177,27 +176,6 @@ def test_subscriptions_run_side_by_side_and_each_in_order(shop, worker):
     announce(shop, "abcd", 10)
     worker(note, PRICED, concurrency=4).run_until_idle()
     assert seen == {id: list(range(10)) for id in "abcd"}
-
-
-def test_a_pydantic_model_can_check_and_convert_a_payload(shop, worker):
-    class Request(pydantic.BaseModel):
-        attempt: int
-        pricing_snapshot: dict[str, int]
-
-    class Schema:
-        version, vendor = 1, "pydantic"
-
-        def validate(self, value):
-            try:
-                return Valid(Request.model_validate(value))
-            except pydantic.ValidationError as error:
-                return Invalid(tuple(Issue(each["msg"], each["loc"]) for each in error.errors()))
-
-    shop.create(id="good", pricing_snapshot={"cents": 5})
-    shop.create(id="bad", pricing_snapshot={"cents": "five"})
-    worker(lambda event: Declined(str(event.payload.pricing_snapshot["cents"])), schema=Schema()).run_until_idle()
-    assert shop.cycle(id="good")["failure_reason"] == "5"
-    assert "pricing_snapshot.cents" in outbox(shop, REQUESTED)[0]["last_error"]
 
 
 def test_a_notification_wakes_an_idle_worker(shop, worker):
