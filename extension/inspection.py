@@ -2,17 +2,25 @@
 
 import re
 from collections.abc import Iterator
+from functools import cache
 from typing import Any, NamedTuple
 
-from pglast import ast, parse_sql
+from pglast import ast, parse_sql, split
 from pglast.enums import FunctionParameterMode, ObjectType
 from pglast.stream import RawStream
 
 _RESULTS = (FunctionParameterMode.FUNC_PARAM_OUT, FunctionParameterMode.FUNC_PARAM_TABLE)
+_PREAMBLE = re.compile(r"\A(?:\s|--.*)+")
 
 
 class UnsafeScriptError(Exception):
     pass
+
+
+class Statement(NamedTuple):
+    #: As written, without its semicolon.
+    text: str
+    node: Any
 
 
 class Function(NamedTuple):
@@ -21,32 +29,70 @@ class Function(NamedTuple):
     #: The lowest access level that may call it; None for superusers alone.
     level: str | None
     node: Any
+    text: str
 
     @property
     def signature(self) -> str:
         return f"{self.name}({self.argument_types})"
+
+    @property
+    def arguments(self) -> list[Any]:
+        return [parameter for parameter in self.node.parameters or () if parameter.mode not in _RESULTS]
+
+    @property
+    def result_columns(self) -> list[Any]:
+        return [parameter for parameter in self.node.parameters or () if parameter.mode in _RESULTS]
 
 
 def sql_of(node: Any) -> str:
     return str(RawStream()(node))
 
 
+@cache
+def statements(script: str) -> tuple[Statement, ...]:
+    script = re.sub(r"(?m)^\\echo.*$", "", script)  # As CREATE EXTENSION does.
+    return tuple(
+        Statement(_PREAMBLE.sub("", text), raw.stmt) for text, raw in zip(split(script), parse_sql(script), strict=True)
+    )
+
+
 def _statements(script: str, kind: Any) -> Iterator[Any]:
-    return (raw.stmt for raw in parse_sql(script) if isinstance(raw.stmt, kind))
+    return (node for _, node in statements(script) if isinstance(node, kind))
 
 
-def _relation(node: Any) -> str:
+def relation(node: Any) -> str:
     return f"{node.schemaname}.{node.relname}"
 
 
+def _dotted(parts: Any) -> str:
+    return ".".join(part.sval for part in parts)
+
+
+def names_in(node: Any) -> set[str]:
+    """The functions, types and relations that a statement names, outside any body that is a string."""
+    if isinstance(node, tuple):
+        return set().union(*map(names_in, node))
+    if not isinstance(node, ast.Node):
+        return set()
+    if isinstance(node, ast.RangeVar):
+        return {relation(node)}
+    parts = node.names if isinstance(node, ast.TypeName) else getattr(node, "funcname", None)
+    return names_in(tuple(getattr(node, member) for member in node)) | ({_dotted(parts)} if parts else set())
+
+
 def functions(script: str) -> list[Function]:
-    levels = dict(re.findall(r"CREATE FUNCTION ([\w.]+)\((?:(?!CREATE FUNCTION).)*?/\* level: (\w+) \*/", script, re.S))
     found = []
-    for node in _statements(script, ast.CreateFunctionStmt):
-        name = ".".join(part.sval for part in node.funcname)
-        types = (sql_of(parameter.argType) for parameter in node.parameters or () if parameter.mode not in _RESULTS)
-        found.append(Function(name, ", ".join(types), levels.get(name), node))
+    for text, node in statements(script):
+        if isinstance(node, ast.CreateFunctionStmt):
+            level = re.search(r"/\* level: (\w+) \*/", text)
+            function = Function(_dotted(node.funcname), "", level[1] if level else None, node, text)
+            types = ", ".join(sql_of(argument.argType) for argument in function.arguments)
+            found.append(function._replace(argument_types=types))
     return found
+
+
+def composite_types(script: str) -> dict[str, Any]:
+    return {relation(node.typevar): node for node in _statements(script, ast.CompositeTypeStmt)}
 
 
 def require_pinned_search_paths(script: str) -> None:
@@ -61,19 +107,30 @@ def require_pinned_search_paths(script: str) -> None:
 
 
 def views(script: str) -> list[str]:
-    return [_relation(node.view) for node in _statements(script, ast.ViewStmt)]
+    return [relation(node.view) for node in _statements(script, ast.ViewStmt)]
 
 
 def triggers(script: str) -> list[dict[str, str]]:
     found = _statements(script, ast.CreateTrigStmt)
-    return [{"table": _relation(node.relation), "name": node.trigname} for node in found]
+    return [{"table": relation(node.relation), "name": node.trigname} for node in found]
+
+
+def removals(views_and_guards: str) -> dict[str, Any]:
+    """For each view and trigger, in order of creation: the statement that drops it, and the one that made it."""
+    found = {}
+    for node in _statements(views_and_guards, (ast.ViewStmt, ast.CreateTrigStmt)):
+        if isinstance(node, ast.ViewStmt):
+            found[f"DROP VIEW IF EXISTS {relation(node.view)};\n"] = node
+        else:
+            found[f"DROP TRIGGER IF EXISTS {node.trigname} ON {relation(node.relation)};\n"] = node
+    return found
 
 
 def schema_objects(tables: str, code: str) -> list[dict[str, str]]:
     """The tables, views, columns and public functions, as the readiness check names them."""
     objects = [{"kind": "table", "name": name} for name in views(tables)]
     for node in _statements(tables, (ast.CreateStmt, ast.AlterTableStmt)):
-        table = _relation(node.relation)
+        table = relation(node.relation)
         if isinstance(node, ast.CreateStmt):
             objects.append({"kind": "table", "name": table})
             members = list(node.tableElts or ())

@@ -4,10 +4,9 @@ The files in `sql/functions` are joined in name order. In them, `{{name argument
 `Script._macros` gives for it.
 """
 
-import hashlib
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,9 +15,10 @@ from openlup import __version__
 from openlup.commands import limits
 from openlup.commands.agenda import COUNTS
 
-from . import ROOT, bindings, inspection
+from . import ROOT, bindings, inspection, releases, routing, updates
 from .bindings import literal
 from .embedding import Embedding
+from .releases import Release, sha256
 
 # Instants reach Python as text, in whatever format these settings give.
 _PINNED = "SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' SET datestyle = 'ISO, YMD'"
@@ -34,6 +34,11 @@ CREATE SCHEMA openlup_internal;
 COMMENT ON SCHEMA openlup_internal IS 'Not an interface: any release may change anything here.';
 """
 
+_PRIVATE_SCHEMAS = """
+SELECT openlup_internal.make_private('SCHEMA', nspname, nspacl, nspowner)
+FROM pg_namespace WHERE nspname IN ('openlup_kernel', 'openlup_internal');
+"""
+
 _HEADER = '\\echo Use "CREATE EXTENSION openlup CASCADE" to load this file. \\quit\n'
 
 
@@ -42,10 +47,6 @@ class Migration(NamedTuple):
     name: str
     sha256: str
     script: str
-
-
-def _sha256(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def _constant(name: str, returns: str, query: str) -> str:
@@ -59,6 +60,7 @@ class Script:
     def __init__(self, root: Path = ROOT) -> None:
         self.root, self.version = root, __version__
         self.embedding = Embedding(root)
+        self.releases = releases.read_all(root)
 
     def _read(self, folder: str) -> dict[str, str]:
         return {path.name: path.read_text("utf-8") for path in sorted((self.root / "sql" / folder).glob("*.sql"))}
@@ -66,7 +68,11 @@ class Script:
     @cached_property
     def migrations(self) -> list[Migration]:
         files = self._read("migrations").items()
-        return [Migration(int(name.partition("_")[0]), name, _sha256(text), text) for name, text in files]
+        found = [Migration(n, name, sha256(text), text) for n, (name, text) in enumerate(files, 1)]
+        for migration in found:
+            if not migration.name.startswith(prefix := f"{migration.revision:04}_"):
+                raise ValueError(f"migrations are numbered without gaps, so {migration.name} must start with {prefix}")
+        return found
 
     @cached_property
     def views_and_guards(self) -> str:
@@ -80,7 +86,7 @@ class Script:
     @cached_property
     def _macros(self) -> dict[str, Callable[..., object]]:
         # The version is in it because new functions need their grants, even when no table has changed.
-        marker = "migrated_" + _sha256(self.version + self.tables)[:12]
+        marker = "migrated_" + sha256(self.version + self.tables)[:12]
         body = self.embedding.body
 
         def entry(level: str = "") -> str:
@@ -99,17 +105,19 @@ class Script:
             "revision": lambda: self.migrations[-1].revision,
             "limit": lambda name: getattr(limits, name),
             "views": lambda: ", ".join(inspection.views(self.views_and_guards)),
+            "drop_retired": lambda: updates.drop_retired(self.releases, self.views_and_guards),
             "empty_counts": lambda: json.dumps(dict.fromkeys((*COUNTS, "set_aside"), 0)),
         }
+
+    def _expand(self, text: str) -> str:
+        return re.sub(
+            r"\{\{(\w+)((?: [\w.]+)*)\}\}", lambda macro: str(self._macros[macro[1]](*macro[2].split())), text
+        )
 
     @cached_property
     def _entry_code(self) -> str:
         parts = [*self._read("functions").values(), bindings.command_functions(), bindings.kernel_functions()]
-        return re.sub(
-            r"\{\{(\w+)((?: [\w.]+)*)\}\}",
-            lambda macro: str(self._macros[macro[1]](*macro[2].split())),
-            "\n".join(parts),
-        )
+        return self._expand("\n".join(parts))
 
     @cached_property
     def manifest(self) -> dict[str, Any]:
@@ -137,30 +145,47 @@ class Script:
                 _constant("views_and_guards", "text", f"SELECT {literal(self.views_and_guards)}"),
                 _constant("entry_points", "TABLE (signature text, level text)", f"VALUES {levels}"),
                 _constant("manifest", "jsonb", f"SELECT {literal(json.dumps(self.manifest))}::jsonb"),
+                _constant("routing_script", "text", f"SELECT {literal(routing.script(self._entry_code))}"),
                 self._entry_code,
             ]
         )
 
-    def complete(self, middle: str) -> str:
+    @cached_property
+    def _preflight(self) -> str:
+        return (self.root / "sql" / "preflight.sql").read_text("utf-8")
+
+    def _complete(self, middle: str, new_functions: Iterable[inspection.Function]) -> str:
         """A script that can be installed: `middle` between the checks and the closing steps."""
-        signatures = ",\n    ".join(function.signature for function in inspection.functions(self.code))
-        script = "".join(
-            [
-                (self.root / "sql" / "preflight.sql").read_text("utf-8"),
-                middle,
-                self.embedding.precompile(),
-                f"\nREVOKE ALL ON FUNCTION\n    {signatures}\nFROM PUBLIC;\n",
-            ]
+        signatures = ",\n    ".join(literal(function.signature) for function in new_functions)
+        closing = f"\nSELECT openlup_internal.take_in(ARRAY[\n    {signatures}\n]::regprocedure[]);\n"
+        return _HEADER + self._preflight + middle + self.embedding.precompile() + closing
+
+    @cached_property
+    def release(self) -> Release:
+        """This tree, as it would be frozen."""
+        inspection.require_pinned_search_paths(self.code)
+        return Release(
+            self.version,
+            self._complete(_SCHEMAS + self.code + _PRIVATE_SCHEMAS, inspection.functions(self.code)),
+            # Not a hash of the script, whose bytes also depend on the builder's zlib and pglast.
+            sha256(self._preflight + self._entry_code + self.tables),
+            {migration.name: migration.sha256 for migration in self.migrations},
+            self.views_and_guards,
         )
-        inspection.require_pinned_search_paths(script)
-        return _HEADER + script
 
     def files(self) -> dict[str, str]:
-        """What goes into the server's extension directory."""
+        """What goes into the server's extension directory: each version's script, and an update from each."""
         control = (self.root / "openlup.control").read_text("utf-8")
         if f"default_version = '{self.version}'" not in control:
             raise ValueError(f"openlup.control must have default_version = '{self.version}'")
-        return {"openlup.control": control, f"openlup--{self.version}.sql": self.complete(_SCHEMAS + self.code)}
+        files = {"openlup.control": control, self.release.file_name: self.release.script}
+        for earlier in self.releases:
+            earlier.require_kept_by(self.release)
+            files[earlier.file_name] = earlier.script
+            if earlier.version != self.version:
+                update = self._complete(*updates.update(earlier, self.code))
+                files[f"openlup--{earlier.version}--{self.version}.sql"] = update
+        return files
 
     def write(self, folder: Path) -> None:
         files = self.files()

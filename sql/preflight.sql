@@ -1,4 +1,8 @@
 -- Runs first, on install and on update.
+
+-- Until the script ends. The path that it was given has schema openlup, which is not checked yet.
+SET LOCAL search_path = pg_catalog, pg_temp;
+
 DO $$
 DECLARE
     intruder text;
@@ -12,22 +16,23 @@ BEGIN
     END IF;
     -- Whoever can put objects in the schema can have the extension's functions run them as a superuser.
     SELECT coalesce(r.rolname::text, 'PUBLIC') INTO intruder
-    FROM pg_catalog.pg_namespace n
+    FROM pg_namespace n
     CROSS JOIN LATERAL (
         SELECT n.nspowner
-        UNION SELECT grantee FROM pg_catalog.aclexplode(n.nspacl) WHERE privilege_type = 'CREATE'
-        UNION SELECT relowner FROM pg_catalog.pg_class WHERE relnamespace = n.oid
-        UNION SELECT proowner FROM pg_catalog.pg_proc WHERE pronamespace = n.oid
-        UNION SELECT oprowner FROM pg_catalog.pg_operator WHERE oprnamespace = n.oid
-        UNION SELECT typowner FROM pg_catalog.pg_type WHERE typnamespace = n.oid
+        UNION SELECT grantee FROM aclexplode(n.nspacl) WHERE privilege_type = 'CREATE'
+        UNION SELECT relowner FROM pg_class WHERE relnamespace = n.oid
+        UNION SELECT proowner FROM pg_proc WHERE pronamespace = n.oid
+        UNION SELECT oprowner FROM pg_operator WHERE oprnamespace = n.oid
+        UNION SELECT typowner FROM pg_type WHERE typnamespace = n.oid
     ) holder (role)
-    LEFT JOIN pg_catalog.pg_roles r ON r.oid = holder.role
+    LEFT JOIN pg_roles r ON r.oid = holder.role
     WHERE n.nspname = 'openlup' AND r.rolsuper IS NOT TRUE;
     IF FOUND THEN
         RAISE 'schema openlup must belong to superusers alone, but % owns it, owns something in it or may create in it',
             intruder
             USING ERRCODE = 'insufficient_privilege',
-                  HINT = 'Drop or rename the schema, or review its contents and take those rights away.';
+                  HINT = 'Drop or rename the schema, or review its contents and take those rights away. '
+                         'If there is no such schema, default privileges gave them: create it first, and revoke CREATE on it.';
     END IF;
 END
 $$;

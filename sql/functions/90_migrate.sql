@@ -2,29 +2,36 @@
 
 CREATE FUNCTION openlup_internal.refuse_schema() RETURNS void LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    found integer;
+    applied integer;
 BEGIN
     IF to_regclass('openlup.migrations') IS NULL THEN
         RAISE 'openlup has no tables in this database yet'
             USING ERRCODE = 'object_not_in_prerequisite_state', HINT = 'Run: select openlup.migrate();';
     END IF;
-    SELECT max(revision) INTO found FROM openlup.migrations;
-    IF found > {{revision}} THEN
-        RAISE 'the tables of openlup are at revision %, and this code only knows revision {{revision}}', found
+    SELECT max(revision) INTO applied FROM openlup.migrations;
+    IF applied > {{revision}} THEN
+        RAISE 'the tables of openlup are at revision %, and this code only knows revision {{revision}}', applied
             USING ERRCODE = 'object_not_in_prerequisite_state',
                   HINT = 'Install the newer openlup, then run: alter extension openlup update; select openlup.migrate();';
     END IF;
-    RAISE 'the schema of openlup (revision %) has not been migrated for this code (revision {{revision}})', found
+    RAISE 'the schema of openlup (revision %) has not been migrated for this code (revision {{revision}})', applied
         USING ERRCODE = 'object_not_in_prerequisite_state', HINT = 'Run: select openlup.migrate();';
 END
+$$;
+
+-- Two changes to the catalog at once would fail, where one can wait.
+CREATE FUNCTION openlup_internal.lock_schema() RETURNS void LANGUAGE sql AS $$
+    SELECT pg_advisory_xact_lock(hashtextextended('openlup.migrate', 0))
 $$;
 
 CREATE FUNCTION openlup.migrate() RETURNS integer LANGUAGE plpgsql {{entry}} SET client_min_messages = warning AS $$
 DECLARE
     step record;
     marker regclass;
+    existing oid[];
 BEGIN
-    PERFORM pg_advisory_xact_lock(hashtextextended('openlup.migrate', 0));
+    PERFORM openlup_internal.lock_schema();
+    existing := ARRAY(SELECT oid FROM pg_class WHERE relnamespace = 'openlup'::regnamespace);
     CREATE TABLE IF NOT EXISTS openlup.migrations (
         revision integer PRIMARY KEY,
         name text NOT NULL,
@@ -35,6 +42,7 @@ BEGIN
     IF (SELECT max(revision) FROM openlup.migrations) > {{revision}} THEN
         PERFORM openlup_internal.refuse_schema();
     END IF;
+    {{drop_retired}}
     FOR step IN
         SELECT m.*, done.sha256 AS applied
         FROM openlup_internal.migrations() m LEFT JOIN openlup.migrations done USING (revision)
@@ -49,7 +57,13 @@ BEGIN
                       HINT = 'Install the build of openlup that made these tables, or a later release.';
         END IF;
     END LOOP;
-    EXECUTE openlup_internal.views_and_guards();
+    BEGIN
+        EXECUTE openlup_internal.views_and_guards();
+    EXCEPTION WHEN invalid_table_definition THEN
+        -- A view's columns have changed. Only then are views dropped, since users may have built on them.
+        DROP VIEW IF EXISTS {{views}};
+        EXECUTE openlup_internal.views_and_guards();
+    END;
 
     -- Every entry point looks for this view, whose name stands for all of the above. It depends on the extension,
     -- so that it goes when the guards do.
@@ -61,6 +75,9 @@ BEGIN
     END LOOP;
     CREATE OR REPLACE VIEW openlup.{{marker}} AS SELECT 'openlup.migrate()'::regprocedure::text AS made_by;
     COMMENT ON VIEW openlup.{{marker}} IS 'Internal. Shows that migrate() has run for this version of the code.';
+
+    PERFORM openlup_internal.make_private('TABLE', oid::regclass::text, relacl, relowner)
+    FROM pg_class WHERE relnamespace = 'openlup'::regnamespace AND relacl IS NOT NULL AND oid <> ALL (existing);
     PERFORM openlup_internal.restore_access();
     RETURN {{revision}};
 END
