@@ -102,8 +102,10 @@ def require_pinned_search_paths(script: str) -> None:
         if not any(option.defname == "security" and option.arg.boolval for option in options):
             continue
         paths = [option.arg.args for option in options if option.defname == "set" and option.arg.name == "search_path"]
-        if not paths or not paths[-1] or paths[-1][-1].val.sval != "pg_temp":
-            raise UnsafeScriptError(f"{function.signature} is SECURITY DEFINER without a search_path ending in pg_temp")
+        if [[schema.val.sval for schema in path or ()] for path in paths] != [["pg_catalog", "pg_temp"]]:
+            raise UnsafeScriptError(
+                f"{function.signature} is SECURITY DEFINER without SET search_path = pg_catalog, pg_temp"
+            )
 
 
 def views(script: str) -> list[str]:

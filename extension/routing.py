@@ -15,6 +15,17 @@ _PINNED = "SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' SET datest
 _BATCHES = ("apply", "preview")
 #: They use no table, so the router has its own.
 _COPIED = ("openlup.unwrap", "openlup_internal.screened")
+#: With the query that makes one result of the shards' `answers`. A refusal by any shard is the result.
+_ON_EVERY_SHARD = {
+    "openlup.save_policy": "SELECT * FROM answers ORDER BY save_policy -> 'ok' LIMIT 1",
+    "openlup.erase_client": """
+        SELECT jsonb_set(result, '{value,subscriptions}', to_jsonb(coalesce(erased, 0)))
+        FROM (SELECT *, sum((erase_client #> '{value,subscriptions}')::integer) OVER () FROM answers) a (result, erased)
+        ORDER BY result -> 'ok' LIMIT 1""",
+    "openlup.verify_schedules": "SELECT * FROM answers",
+    "openlup.forecast": """
+        SELECT day, variant_id, sum(renewals)::bigint, sum(units)::bigint FROM answers GROUP BY 1, 2 ORDER BY 1, 2""",
+}
 
 
 def _copies(functions: list[Function]) -> Iterator[str]:
@@ -53,54 +64,38 @@ RETURN openlup.apply(jsonb_build_array(jsonb_build_object('command', '{command.n
 """
 
 
-def _remote(function: Function, shards: str) -> tuple[str, str]:
-    """A proxy for `function`, and a call of it. Rows come back as JSON, whose instants no setting can reword."""
-    proxy = function.name.replace("openlup.", "openlup_internal.") + ("_on_all" if shards == "ALL" else "_on_one")
+def _forwarded(function: Function, shards: str, merge: str = "SELECT * FROM answers") -> str:
+    """Rows come back as JSON, whose instants no setting of a shard's can reword."""
+    name = function.name.removeprefix("openlup.")
     arguments = ", ".join(f"${n}" for n, _ in enumerate(function.arguments, 1))
-    definition = f"""
-CREATE FUNCTION {proxy}({function.argument_types}) RETURNS SETOF jsonb LANGUAGE plproxy AS $$
-    CLUSTER 'openlup'; RUN ON {shards}; SELECT to_jsonb(r) FROM {function.name}({arguments}) r;
-$$;"""
-    return definition, f"{proxy}({arguments})"
-
-
-def _front(function: Function, returns: str, query: str) -> str:
-    parameters = ", ".join(map(sql_of, function.arguments))
+    columns = ", ".join(f'"{column.name}" {sql_of(column.argType)}' for column in function.result_columns)
+    returns = f"TABLE ({columns})" if columns else sql_of(function.node.returnType)
     return f"""
-CREATE FUNCTION {function.name}({parameters}) RETURNS {returns} LANGUAGE sql {_PINNED} AS $$
-    {query}
+CREATE FUNCTION openlup_internal.{name}({function.argument_types}) RETURNS SETOF jsonb LANGUAGE plproxy AS $$
+    CLUSTER 'openlup'; RUN ON {shards}; SELECT to_jsonb(r) FROM (SELECT * FROM openlup.{name}({arguments})) r;
+$$;
+CREATE FUNCTION openlup.{name}({", ".join(map(sql_of, function.arguments))})
+RETURNS {returns} LANGUAGE sql {_PINNED} AS $$
+    WITH answers AS (
+        SELECT r.* FROM openlup_internal.{name}({arguments}) remote,
+                        jsonb_to_record(remote) r ({columns or f"{name} {returns}"})
+    )
+    {merge}
 $$;
 """
-
-
-def _on_every_shard(function: Function) -> str:
-    """Shards agree on these. If one refuses, its result is the one returned."""
-    proxy, call = _remote(function, "ALL")
-    return proxy + _front(function, "jsonb", f"SELECT result FROM {call} result ORDER BY result -> 'ok' LIMIT 1")
-
-
-def _read(function: Function, position: int) -> str:
-    """Asks the subscription's shard, or every shard if the id is optional and null."""
-    proxies, call = _remote(function, f"openlup.shard_hash(${position})")
-    rows = f"SELECT * FROM {call}"
-    if function.arguments[position - 1].defexpr is not None:
-        proxy, call = _remote(function, "ALL")
-        proxies += proxy
-        rows += f" WHERE ${position} IS NOT NULL UNION ALL SELECT * FROM {call} WHERE ${position} IS NULL"
-    columns = ", ".join(f'"{column.name}" {sql_of(column.argType)}' for column in function.result_columns)
-    query = f"SELECT r.* FROM ({rows}) remote (fields), jsonb_to_record(fields) r ({columns})"
-    return proxies + _front(function, f"TABLE ({columns})", query)
 
 
 def _routed(functions: list[Function]) -> Iterator[str]:
     yield from map(_batch, _BATCHES)
     yield from map(_command, all_commands())
     for function in functions:
-        names = [argument.name for argument in function.arguments]
-        if function.name == "openlup.save_policy":
-            yield _on_every_shard(function)
-        elif function.name.startswith("openlup.") and function.level == "reader" and "subscription_id" in names:
-            yield _read(function, names.index("subscription_id") + 1)
+        first_argument = function.arguments[0].name if function.arguments else None
+        if function.name in _ON_EVERY_SHARD:
+            yield _forwarded(function, "ALL", _ON_EVERY_SHARD[function.name])
+        elif (
+            function.name.startswith("openlup.") and function.level == "reader" and first_argument == "subscription_id"
+        ):
+            yield _forwarded(function, "openlup.shard_hash($1)")
 
 
 def script(code: str) -> str:

@@ -34,7 +34,7 @@ $$;
 -- No level has TRIGGER or REFERENCES: with either, a role can have its own function run as the owner of the table.
 CREATE FUNCTION openlup_internal.grant_level(grantee regrole, level text) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    levels text[] := '{reader,application,admin}';
+    levels text[] := ARRAY['reader', 'application', 'admin'];
 BEGIN
     EXECUTE format('GRANT SELECT (%I) ON openlup.access_levels TO %s', level, grantee);
     EXECUTE format('GRANT USAGE ON SCHEMA openlup, openlup_kernel TO %s', grantee);

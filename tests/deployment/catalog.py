@@ -3,8 +3,10 @@
 _OURS = "in (select oid from pg_namespace where nspname like 'openlup%')"
 
 _QUERIES = {
+    # Python doesn't compile one source to the same bytes every time.
     "functions": f"""
-        select oid::regprocedure::text, md5(pg_get_functiondef(oid)), obj_description(oid), proowner::regrole::text
+        select oid::regprocedure::text, case when proname <> 'python_bytecode' then md5(pg_get_functiondef(oid)) end,
+               obj_description(oid), proowner::regrole::text
         from pg_proc where pronamespace {_OURS}""",
     "relations": f"""
         select oid::regclass::text, relkind, relpersistence, reloptions::text, obj_description(oid),
@@ -35,7 +37,8 @@ def grants(connection):
             from (
                 select nspname::text, nspacl, nspowner from pg_namespace where oid {_OURS}
                 union all
-                select pronamespace::regnamespace || '.' || proname, coalesce(proacl, acldefault('f', proowner)), proowner
+                select pronamespace::regnamespace || '.' || proname,
+                       coalesce(proacl, acldefault('f', proowner)), proowner
                 from pg_proc where pronamespace {_OURS}
                 union all
                 select oid::regclass::text, relacl, relowner from pg_class where relnamespace {_OURS}
@@ -49,4 +52,5 @@ def grants(connection):
 
 
 def describe(connection):
-    return {kind: set(connection.execute(query)) for kind, query in _QUERIES.items()} | {"grants": grants(connection)}
+    facts = {(kind, *row) for kind, query in _QUERIES.items() for row in connection.execute(query)}
+    return facts | {("grants", *grant) for grant in grants(connection)}

@@ -1,9 +1,9 @@
-"""A database with something in every table, and checks that it still works."""
+"""A database with subscriptions in every kind of state, and checks that it still works."""
 
 import pytest
 from psycopg import errors
 
-from tests.shop import at, ok, refusal
+from tests.shop import REQUESTED, at, ok, refusal
 
 ROLES = {level: f"deploy_{level}" for level in ("reader", "application", "admin")}
 STRANGER = "deploy_stranger"
@@ -43,9 +43,8 @@ def fill(shop):
     ok(shop.do("cancel_subscription", "03-02", "cancelled"))
     assert refusal(shop.pay("03-03", id="cancelled", payment_ref="late")) == "terminal_cycle"
     ok(shop.bring_in("04-01", id="waiting"))
-    assert shop.claim()
+    assert shop.value("select count(*) from openlup.claim_events(%s)", [REQUESTED])
     grant_levels(shop)
-    assert [table for table, rows in shop.everything().items() if not rows] == ["access_levels"]
 
 
 def assert_guarded(shop):

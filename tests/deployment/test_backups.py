@@ -52,8 +52,8 @@ def test_a_cascading_drop_keeps_every_row_and_a_reinstall_brings_back_the_rest(s
     stocked.call("migrate")
 
     # A guard on the user's own table is theirs to put back.
-    catalog["triggers"] = {trigger for trigger in catalog["triggers"] if " ON public.boxes " not in trigger[0]}
-    assert (stocked.everything(), describe(stocked.db)) == (rows, catalog)
+    assert describe(stocked.db) == {fact for fact in catalog if " ON public.boxes " not in fact[1]}
+    assert stocked.everything() == rows
     assert stocked.value("select count(*) from boxes") == 1
     assert_guarded(stocked)
     assert_carries_on(stocked)

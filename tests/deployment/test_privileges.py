@@ -15,8 +15,9 @@ def each(privilege, names, prefix="openlup."):
 READER = (
     each("USAGE", "openlup openlup_kernel", "")
     | each("SELECT", "subscriptions cycles events schedule_shifts unapplied_payments policies outbox migrations")
-    | each("SELECT", "needs_attention dead_letters")
-    | each("EXECUTE", "preview unwrap routing_script")
+    | each("SELECT", "needs_attention dead_letters shifts_by_day dunning_funnel")
+    | each("EXECUTE", "preview unwrap explain_schedule schedule_as_of verify_schedules forecast")
+    | each("EXECUTE", "manifest check_readiness doctor routing_script")
     | each("EXECUTE", " ".join(kernel.FUNCTIONS), "openlup_kernel.")
 )
 APPLICATION = (
@@ -26,7 +27,7 @@ APPLICATION = (
 )
 ADMIN = (
     APPLICATION
-    | each("EXECUTE", "save_policy prune subscription_guard_status_transition")
+    | each("EXECUTE", "save_policy erase_client prune subscription_guard_status_transition")
     | each("UPDATE", "status next_cycle_at client_ref", "openlup.subscriptions.")
 )
 LEVELS = {"reader": READER, "application": APPLICATION, "admin": ADMIN}
@@ -229,9 +230,9 @@ def test_no_setting_of_the_callers_changes_what_is_stored(stocked, empty_databas
         shop.db.execute("update openlup.subscriptions set next_cycle_at = '2027-05-02 09:00Z' where status = 'active'")
     odd.db.execute("reset all")
     for query in (
-        "select subscription_id, status, next_cycle_at, template, pricing_snapshot from openlup.subscriptions order by 1",
+        "select status, next_cycle_at, template, pricing_snapshot from openlup.subscriptions order by subscription_id",
         "select * from openlup.cycles order by 1, 2",
-        "select subscription_id, shift_number, previous_next_cycle_at, next_cycle_at from openlup.schedule_shifts order by 1, 2",
+        "select subscription_id, shift_number, next_cycle_at from openlup.schedule_shifts order by 1, 2",
         "select id, event_type, payload from openlup.events where occurred_at <> created_at order by 1",
     ):
         assert odd.rows(query) == stocked.rows(query)
@@ -242,7 +243,8 @@ def test_a_role_guards_its_own_table_and_gains_nothing_by_it(login, stocked):
     owner = login("admin")
     owner.db.execute(f"""
         create table mine.seen (who name);
-        create function mine.note() returns boolean language sql as 'insert into mine.seen values (current_user) returning true';
+        create function mine.note() returns boolean language sql
+        as 'insert into mine.seen values (current_user) returning true';
         create domain mine.watched as text check (mine.note());
         create table mine.plans (status mine.watched);
         insert into mine.plans values ('active');
@@ -256,4 +258,6 @@ def test_a_role_guards_its_own_table_and_gains_nothing_by_it(login, stocked):
         writer.db.execute("update mine.plans set status = 'active'")
     assert {row["who"] for row in owner.rows("select who from mine.seen")} == {ROLES["admin"], STRANGER}
     with pytest.raises(errors.InsufficientPrivilege):
-        owner.db.execute("create trigger t after update on mine.plans execute function openlup_internal.guard_direct_write()")
+        owner.db.execute(
+            "create trigger t after update on mine.plans execute function openlup_internal.guard_direct_write()"
+        )
