@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from pglast import ast, parse_sql, split
-from pglast.enums import FunctionParameterMode, ObjectType
+from pglast.enums import AlterTableType, FunctionParameterMode, ObjectType
 from pglast.stream import RawStream
 
 _RESULTS = (FunctionParameterMode.FUNC_PARAM_OUT, FunctionParameterMode.FUNC_PARAM_TABLE)
@@ -80,7 +80,8 @@ def names_in(node: Any) -> set[str]:
     return names_in(tuple(getattr(node, member) for member in node)) | ({_dotted(parts)} if parts else set())
 
 
-def functions(script: str) -> list[Function]:
+@cache
+def functions(script: str) -> tuple[Function, ...]:
     found = []
     for text, node in statements(script):
         if isinstance(node, ast.CreateFunctionStmt):
@@ -88,7 +89,7 @@ def functions(script: str) -> list[Function]:
             function = Function(_dotted(node.funcname), "", level[1] if level else None, node, text)
             types = ", ".join(sql_of(argument.argType) for argument in function.arguments)
             found.append(function._replace(argument_types=types))
-    return found
+    return tuple(found)
 
 
 def composite_types(script: str) -> dict[str, Any]:
@@ -128,17 +129,36 @@ def removals(views_and_guards: str) -> dict[str, Any]:
     return found
 
 
+def _columns_by_table(migrations: str) -> dict[str, list[str]]:
+    """As the last migration leaves them."""
+    tables: dict[str, list[str]] = {}
+    for _, node in statements(migrations):
+        if isinstance(node, ast.CreateStmt):
+            members = node.tableElts or ()
+            tables[relation(node.relation)] = [str(m.colname) for m in members if isinstance(m, ast.ColumnDef)]
+        elif isinstance(node, ast.AlterTableStmt):
+            for change in node.cmds or ():
+                if change.subtype == AlterTableType.AT_AddColumn:
+                    tables[relation(node.relation)].append(change.def_.colname)
+                elif change.subtype == AlterTableType.AT_DropColumn:
+                    tables[relation(node.relation)].remove(change.name)
+        elif isinstance(node, ast.RenameStmt) and node.renameType == ObjectType.OBJECT_COLUMN:
+            columns = tables[relation(node.relation)]
+            columns[columns.index(str(node.subname))] = str(node.newname)
+        elif isinstance(node, ast.RenameStmt) and node.renameType == ObjectType.OBJECT_TABLE:
+            old = relation(node.relation)
+            tables[f"{old.partition('.')[0]}.{node.newname}"] = tables.pop(old)
+        elif isinstance(node, ast.DropStmt) and node.removeType == ObjectType.OBJECT_TABLE:
+            for name in node.objects or ():
+                del tables[_dotted(name)]
+    return tables
+
+
 def schema_objects(tables: str, code: str) -> list[dict[str, str]]:
     """The tables, views, columns and public functions, as the readiness check names them."""
     objects = [{"kind": "table", "name": name} for name in views(tables)]
-    for node in _statements(tables, (ast.CreateStmt, ast.AlterTableStmt)):
-        table = relation(node.relation)
-        if isinstance(node, ast.CreateStmt):
-            objects.append({"kind": "table", "name": table})
-            members = list(node.tableElts or ())
-        else:
-            members = [change.def_ for change in node.cmds or ()] if node.objtype == ObjectType.OBJECT_TABLE else []
-        columns = (member.colname for member in members if isinstance(member, ast.ColumnDef) and member.colname)
+    for table, columns in _columns_by_table(tables).items():
+        objects.append({"kind": "table", "name": table})
         objects += [{"kind": "column", "name": f"{table}.{column}"} for column in columns]
     return objects + [
         {"kind": "function", "name": function.name, "signature": function.argument_types}

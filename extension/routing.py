@@ -1,7 +1,7 @@
 """The script for a PL/Proxy router: a database with openlup's functions and no rows, in front of the shards."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from openlup.commands.definition import Command, all_commands
@@ -28,7 +28,7 @@ _ON_EVERY_SHARD = {
 }
 
 
-def _copies(functions: list[Function]) -> Iterator[str]:
+def _copies(functions: Sequence[Function]) -> Iterator[str]:
     wanted, copies = set(_COPIED), []
     for function in reversed(functions):  # A function comes after those that it calls.
         if function.name in wanted:
@@ -85,7 +85,7 @@ $$;
 """
 
 
-def _routed(functions: list[Function]) -> Iterator[str]:
+def _routed(functions: Sequence[Function]) -> Iterator[str]:
     yield from map(_batch, _BATCHES)
     yield from map(_command, all_commands())
     for function in functions:

@@ -92,3 +92,11 @@ def test_what_no_update_could_carry_is_not_released(tree):
     with pytest.raises(BuildError, match="not: CREATE DOMAIN"):
         tree.freeze()
     assert not list(tree.root.glob("extension/released/*90.0*"))
+
+
+def test_the_manifest_follows_what_later_migrations_add_rename_and_drop():
+    migrations = """
+        CREATE TABLE s.a (x int, y int, PRIMARY KEY (x)); CREATE TABLE s.b (x int);
+        ALTER TABLE s.a ADD z int, DROP y, ADD CHECK (x > 0); ALTER TABLE s.a RENAME z TO w;
+        ALTER TABLE s.a RENAME TO c; DROP TABLE s.b"""
+    assert [found["name"] for found in inspection.schema_objects(migrations, "")] == ["s.c", "s.c.x", "s.c.w"]
