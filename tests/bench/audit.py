@@ -1,0 +1,42 @@
+"""The audit functions, with ten times the data."""
+
+import re
+import statistics
+from pathlib import Path
+
+from tests.bench.book import book, ids_of
+from tests.bench.harness import median_ratio, race, seconds
+
+
+def private_megabytes(db):
+    """What the connection's backend holds apart from shared buffers. Linux only."""
+    status = Path(f"/proc/{db.info.backend_pid}/status").read_text()
+    return int(re.search(r"RssAnon:\s+(\d+)", status)[1]) / 1024
+
+
+def _verify(bench, name):
+    with bench.connect(name) as db:
+        (shifts,) = db.execute("select count(*) from openlup.schedule_shifts").fetchone()
+        found = []
+        time = seconds(lambda: found.extend(db.execute("select * from openlup.verify_schedules()")))
+        assert found == [], found[:3]
+        return shifts, time, private_megabytes(db)
+
+
+def run(bench):
+    (large, size), (small, small_size) = book(bench), book(bench, 10)
+    (shifts, time, memory), (few, short, little) = _verify(bench, large), _verify(bench, small)
+    detail = f"{time / shifts * 1e6:.0f} us a shift; backend {memory:.0f} MB against {little:.0f} MB"
+    ratio = (time / shifts) / (short / few)
+    bench.report(f"`verify_schedules`, {shifts:,} shifts", f"time a shift with {few:,}", ratio, "about 1", detail)
+
+    with bench.connect(large) as db, bench.connect(small) as other:
+
+        def explain(connection, ids):
+            query = "select * from openlup.explain_schedule(%s)"
+            return lambda: [connection.execute(query, [ids.pop()], prepare=True).fetchall() for _ in range(20)]
+
+        times = race(15, large=explain(db, ids_of("due", size)), small=explain(other, ids_of("due", small_size)))
+    detail = f"{statistics.median(times['large']) / 20 * 1e6:.0f} us"
+    ratio = median_ratio(times["large"], times["small"])
+    bench.report("`explain_schedule`", "time with a tenth of the data", ratio, "about 1", detail)
