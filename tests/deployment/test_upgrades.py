@@ -5,7 +5,7 @@ from itertools import count
 import pytest
 from psycopg import errors
 
-from openlup.demo.cluster import temporary_cluster
+from openlup.demo.cluster import ClusterError, temporary_cluster
 from tests.deployment.catalog import describe
 from tests.deployment.dumps import copy_database
 from tests.deployment.stock import (
@@ -208,8 +208,19 @@ def test_old_code_refuses_the_new_schema_and_never_migrates_it_back(old):
     assert_carries_on(old)
 
 
+def test_an_old_dump_restores_under_the_new_version(both, old, database):
+    restored = database()
+    with pytest.raises(ClusterError, match=r"function openlup\.old_only\(\) does not exist"):
+        copy_database(both, old, restored, strict=False)
+    assert restored.everything() == old.everything()
+    assert "has not been migrated" in refusals(restored)
+    restored.call("migrate")
+    grant_levels(restored)
+    assert describe(restored.db) == fresh_catalog(database)
+    assert_carries_on(restored)
+
+
 def test_old_tables_under_a_new_install_migrate_with_no_update(old, database):
-    """As when an old dump is restored on a server that has only the new version."""
     old.db.execute(f"drop extension openlup cascade; {INSTALL}")
     assert describe(old.db) == fresh_catalog(database)
     assert_carries_on(old)
