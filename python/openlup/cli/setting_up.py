@@ -4,6 +4,8 @@ import shlex
 import sys
 from pathlib import Path
 
+from psycopg.errors import FeatureNotSupported
+
 from .. import __version__
 from ..demo.cluster import ClusterError, Installation
 from .connection import connect
@@ -41,19 +43,16 @@ def install(pg_config: str | None, destdir: Path | None) -> None:
 def migrate(dsn: str) -> None:
     # One transaction, so that no caller meets the new code with the old tables.
     with connect(dsn) as connection, connection.transaction():
-        query = "SELECT installed_version, default_version FROM pg_available_extensions WHERE name = 'openlup'"
-        versions = connection.execute(query).fetchone()
-        if versions is None:
-            raise CommandError(
-                "the server doesn't have openlup's files. On its machine, run: openlup install", Exit.SERVER
-            )
         if connection.info.parameter_status("is_superuser") != "on":
             raise CommandError(f"migrate needs a superuser, and {connection.info.user} is not one", Exit.SERVER)
-        installed, available = versions
-        if installed is None:
-            connection.execute("CREATE EXTENSION openlup CASCADE")
-        elif installed != available:
-            connection.execute("ALTER EXTENSION openlup UPDATE")
-        ((revision,),) = connection.execute("SELECT openlup.migrate()")
-        database = connection.info.dbname
-    say(f"Database {database} has openlup {available}, with its tables at revision {revision}.")
+        try:
+            connection.execute("CREATE EXTENSION IF NOT EXISTS openlup CASCADE; ALTER EXTENSION openlup UPDATE")
+        except FeatureNotSupported as error:
+            # Asking pg_available_extensions beforehand would miss the files in Debian's extension_destdir.
+            if error.diag.source_function != "parse_extension_control_file":
+                raise
+            advice = "On the server's machine, run: openlup install"
+            raise CommandError(f"{error.diag.message_primary}\n{advice}", Exit.SERVER) from error
+        query = "SELECT current_database(), extversion, openlup.migrate() FROM pg_extension WHERE extname = 'openlup'"
+        ((database, version, revision),) = connection.execute(query)
+    say(f"Database {database} has openlup {version}, with its tables at revision {revision}.")

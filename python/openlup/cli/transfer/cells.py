@@ -88,7 +88,8 @@ def write_json(text: str | None) -> str | None:
 def read_json(cell: str) -> Any:
     try:
         value = loads(_JSON.read(cell))
-        dumps(value)  # NaN and Infinity get past Python's parser.
+        # NaN and Infinity get past Python's parser, and a NUL would be taken for the place of another row's number.
+        dumps([value, Verbatim("0")])
     except JSONDecodeError as error:
         raise CellError(f'is not JSON such as {{"amount": 19.90}}: {error.msg} at character {error.pos + 1}') from None
     except CellError:
@@ -99,7 +100,9 @@ def read_json(cell: str) -> Any:
 
 
 _NUMBERS = {
-    mark: re.compile(rf"([+-]?(?:\d+|[1-9]\d{{0,2}}(?:[{groups}]\d{{3}})+))(?:[{point}](\d+))?(e[+-]?\d\d?)?", re.ASCII)
+    mark: re.compile(
+        rf"([+-]?(?:\d+|[1-9]\d{{0,2}}(?:[{groups}]\d{{3}})+(?!.*e)))(?:[{point}](\d+))?(e[+-]?\d\d?)?", re.ASCII
+    )
     for mark, point, groups in (("point", ".", ", '"), ("comma", ",", ". '"))
 }
 

@@ -27,6 +27,8 @@ _SPELLING = re.compile(
 # The usual spelling, which the standard library reads much faster.
 _ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[+-]\d\d(:[0-5]\d)?)?", re.ASCII)
 
+_NOT_A_DATE = "is not a date such as 2027-03-01 09:00"
+
 
 class Reading(NamedTuple):
     day: date
@@ -40,7 +42,7 @@ def _split(cell: str) -> tuple[str, ...]:
         return found.groups("")
     if re.fullmatch(r"[\d.,]+", cell.strip()):
         raise CellError("is a bare number; format the column as a date, such as 2027-03-01 09:00")
-    raise CellError("is not a date such as 2027-03-01 09:00")
+    raise CellError(_NOT_A_DATE)
 
 
 def _own_order(first: str, second: str, third: str) -> str | None:
@@ -69,18 +71,22 @@ def _clock(hour: str, minute: str, second: str, fraction: str, half: str, offset
 
 
 @lru_cache(maxsize=4096)
+def _read_spelled(cell: str, order: str | None) -> Reading:
+    parts = _split(cell)
+    # Only a date such as 03/03/2027, which reads the same both ways, comes here with no order.
+    named = dict(zip(_own_order(*parts[:3]) or order or "dmy", parts, strict=False))
+    year, month, day = named["y"], str(_MONTHS.get(named["m"], named["m"])), named["d"]
+    if len(year) not in (2, 4) or not (year + month + day).isdigit():
+        raise CellError(_NOT_A_DATE)
+    return Reading(date(int(year if len(year) == 4 else "20" + year), int(month), int(day)), _clock(*parts[3:]))
+
+
 def read_date(cell: str, order: str | None) -> Reading:
     try:
-        if _ISO.fullmatch(cell):
-            moment = datetime.fromisoformat(cell)
-            return Reading(moment.date(), moment.timetz())
-        parts = _split(cell)
-        # Only a date such as 03/03/2027, which reads the same both ways, comes here with no order.
-        named = dict(zip(_own_order(*parts[:3]) or order or "dmy", parts, strict=False))
-        year, month, day = named["y"], str(_MONTHS.get(named["m"], named["m"])), named["d"]
-        if len(year) not in (2, 4) or not (month + day).isdigit():
-            raise CellError("is not a date such as 2027-03-01 09:00")
-        return Reading(date(int(year if len(year) == 4 else "20" + year), int(month), int(day)), _clock(*parts[3:]))
+        if not _ISO.fullmatch(cell):
+            return _read_spelled(cell, order)
+        moment = datetime.fromisoformat(cell)
+        return Reading(moment.date(), moment.timetz())
     except CellError:
         raise
     except ValueError as error:

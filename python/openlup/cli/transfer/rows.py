@@ -18,8 +18,8 @@ Command = dict[str, Any]
 Cells = list[str]
 
 _OF_TEMPLATE = ("cadence_days", "cadence", "currency", "region_code", "edit_window_hours", "size_constraint")
-#: Hardly two rows have the same value in these, so remembering what was read would not pay.
-_UNIQUE = ("subscription_id", "client_ref", "payment_method_ref")
+#: These differ from row to row, so remembering what was read would not pay.
+_UNIQUE = ("subscription_id", "client_ref", "payment_method_ref", "next_cycle_at")
 _MIDNIGHT = time()
 
 

@@ -1,7 +1,6 @@
 """What must be known about the whole file before any of it is written."""
 
-from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from .cells import CellError
@@ -36,10 +35,11 @@ def survey(sheet: Sheet, reader: RowReader, now: datetime) -> Survey:
     first_seen: dict[str, tuple[int, int]] = {}
     due: dict[str, tuple[int, datetime]] = {}
     rows, repeats, rivals = 0, set(), {}
+    # Any later day is still to come in every zone, which spares most rows the arithmetic.
+    last_possible_day = now.date() + timedelta(1)
     for line, row in sheet.rows():
         rows += 1
-        # A cell that can't be read keeps its row out, and is reported when the rows are loaded.
-        with suppress(CellError):
+        try:
             if (id := reader.value(row, "subscription_id")) is None:
                 continue
             contents = hash(tuple(row))
@@ -50,8 +50,10 @@ def survey(sheet: Sheet, reader: RowReader, now: datetime) -> Survey:
                 due.pop(id, None)
             elif first_line != line:
                 repeats.add(line)
-            elif reader.value(row, "status") in (None, "active") and (reading := reader.value(row, "next_cycle_at")):
+            elif (reading := reader.value(row, "next_cycle_at")) and reading.day <= last_possible_day:
                 date = reader.instant(reading, reader.value(row, "timezone"))
-                if date is not None and date <= now:
+                if date is not None and date <= now and reader.value(row, "status") in (None, "active"):
                     due[id] = line, date
+        except CellError:
+            continue  # The cell keeps its row out, and is reported when the rows are loaded.
     return Survey(rows, repeats, rivals, due)

@@ -1,0 +1,61 @@
+import base64
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+from openlup.cli.report.figures import gather
+from tests.shop import TEMPLATE, ok
+
+HOSTILE = '"><script>alert(1)</script><img src=x onerror=alert(2)>$\\frac{ {{7*7}}'
+
+
+class Page(HTMLParser):
+    def __init__(self, file):
+        super().__init__()
+        self.tags, self.links, self.text = set(), [], ""
+        self.feed(file.read_text("utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.links += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_the_report_holds_its_charts_and_shows_hostile_text_as_text(cli, shop, tmp_path):
+    lines = [{"variant_id": name, "qty": 9 - n} for n, name in enumerate([HOSTILE, *"abcdef"])]
+    ok(shop.create("2020-03-01", id=HOSTILE, template=TEMPLATE | {"lines": lines}))
+    ok(shop.decline("2020-03-01", id=HOSTILE))
+    ok(shop.pay("2020-03-05", id=HOSTILE))
+    ok(shop.do("skip_next_cycle", "2020-03-10", HOSTILE, reason=HOSTILE))
+    assert cli("report", tmp_path / "r.html", "--subscription", HOSTILE).code == 0
+    page = Page(tmp_path / "r.html")
+    assert "script" not in page.tags
+    assert page.text.count(HOSTILE) == 3  # The legend, the heading and the reason.
+    assert "paid 4 days late" in page.text and "all others" in page.text
+    assert len(page.links) == 5
+    for link in page.links:
+        svg = base64.b64decode(link.removeprefix("data:image/svg+xml;base64,"), validate=True)
+        assert ElementTree.fromstring(svg).tag.endswith("svg")
+
+
+def test_the_figures_count_what_happened(shop):
+    for id, paid in (("a", "03-01 23:00"), ("b", "03-05"), ("c", "05-01")):
+        ok(shop.create(id=id))
+        ok(shop.pay(paid, id=id))
+    figures = gather(shop.db, None)
+    assert figures.lateness == [(0, 1), (4, 1), (21, 1)]
+    assert sorted((str(week), *rest) for week, *rest in figures.shifts) == [
+        ("2027-03-01", "late payment", 1),
+        ("2027-04-26", "late payment", 1),
+    ]
+
+
+def test_an_empty_book_has_a_report_too(cli, tmp_path):
+    assert cli("report", tmp_path / "r.html").code == 0
+    assert "No late payments yet." in Page(tmp_path / "r.html").text
+
+
+def test_an_unknown_subscription_leaves_no_file(cli, tmp_path):
+    assert cli("report", tmp_path / "r.html", "--subscription", "nobody").code == 2
+    assert list(tmp_path.iterdir()) == []
