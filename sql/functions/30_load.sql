@@ -29,8 +29,8 @@ DECLARE
     subscriptions text[];
     cycles text[];
     kept text[];
-    receipts text[] := '{}';
-    policies text[] := '{}';
+    receipts text[] := '{}'::text[];
+    policies text[] := '{}'::text[];
     policy_names text[];
 BEGIN
     SELECT

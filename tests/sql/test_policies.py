@@ -41,6 +41,8 @@ def test_a_late_payment_moves_the_anchor(shop):
 
 
 def test_skips_slides_and_imports_understand_the_anchor(shop):
+    for wrong in ("2026-12-31 00:00", "2026-12-15 09:00"):
+        assert shop.bring_in("02-28", template=calendar("month"), anchor=wrong)["error"]["field"] == "anchor"
     shop.bring_in("02-28", template=calendar("month"), anchor="2026-12-31 09:00")
     shop.do("skip_next_cycle", "02-01")
     assert shop.date() == at("03-31")

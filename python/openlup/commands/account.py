@@ -4,7 +4,9 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from ..subscription.records import Cycle, Event, Subscription, subscription_event
+from ..subscription.codec import to_json
+from ..subscription.json_text import dumps
+from ..subscription.records import Cycle, Event, Subscription, Template, subscription_event
 from ..subscription.results import SubscriptionChange
 from ..subscription.retries import is_dunning_ladder_exhausted
 from .policy import DEFAULT_POLICY, Policy
@@ -95,6 +97,8 @@ class Account:
     exists = False
     #: The database's own note of where the row is and what it held; None when there is no row yet.
     stored: tuple[Any, ...] | None = None
+    #: A template whose JSON is at hand, with that JSON.
+    spelled: tuple[Template, str] | None = None
     policy_name: str | None = None
     #: "owner" or "dunning". A payment lifts only the second.
     paused_by: str | None = None
@@ -136,6 +140,11 @@ class Account:
         if self.request is None or self.open_cycle is None:
             return None
         return "offer" if self.subscription.status == "active" else "hold"
+
+    def template_text(self, template: Template) -> str:
+        if self.spelled is None or self.spelled[0] is not template:
+            self.spelled = template, dumps(to_json(template))
+        return self.spelled[1]
 
     def require_status(self, *allowed: str, code: str = "invalid_transition") -> None:
         if self.subscription.status not in allowed:

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Mapping
 from datetime import datetime
+from functools import cache
 from typing import Annotated, Any
 
 from ..subscription.codec import InvalidValueError, Reader, choice, read_instant, read_integer, reader
 from ..subscription.failure_classes import FAILURE_CLASSES
-from ..subscription.json_text import dumps
+from ..subscription.json_text import Verbatim, dumps
 from ..subscription.records import CalendarCadence, WallClock
 from ..subscription.schedule import zone
 from . import limits
@@ -53,20 +54,21 @@ def _read_local_time(value: Any) -> datetime:
     return reading
 
 
-def read_opaque(value: Any) -> Any:
+def read_opaque(value: Any) -> Verbatim:
     if value is None:
         raise InvalidValueError("is required")
-    if len(dumps(value)) > limits.OPAQUE_JSON_CHARACTERS:
+    text = dumps(value, sort_keys=True)
+    if len(text) > limits.OPAQUE_JSON_CHARACTERS:
         raise InvalidValueError(f"must be at most {limits.OPAQUE_JSON_CHARACTERS} characters of JSON")
-    return value
+    return Verbatim(text)
 
 
 read_reference = text_up_to(limits.REFERENCE_CHARACTERS)
 read_quantity = integer_between(1, limits.QUANTITY, "invalid_template")
 
 
-def _read_timezone(value: Any) -> str:
-    name: str = read_reference(value)
+@cache  # Only names that pass are kept, and there are some six hundred.
+def _known_zone(name: str) -> str:
     # The capital keeps out files such as `localtime` and `right/UTC`, which differ from machine to machine.
     if re.fullmatch(r"[A-Z][\w+-]*(/[\w+-]+){0,2}", name, re.ASCII):
         try:
@@ -91,7 +93,7 @@ SubscriptionId = Annotated[str, text_up_to(limits.SUBSCRIPTION_ID_CHARACTERS)]
 Reference = Annotated[str, read_reference]
 FreeText = Annotated[str, text_up_to(limits.FREE_TEXT_CHARACTERS, blank=True)]
 Note = Annotated[str, text_up_to(limits.FREE_TEXT_CHARACTERS)]
-TimeZone = Annotated[str, _read_timezone]
+TimeZone = Annotated[str, lambda value: _known_zone(read_reference(value))]
 FailureClass = Annotated[str, choice(tuple(FAILURE_CLASSES))]
 Ordinal = Annotated[int, integer_between(1, limits.COUNTER)]
 Count = Annotated[int, integer_between(0, limits.COUNTER)]

@@ -2,11 +2,15 @@
 
 from typing import Any
 
+from ..subscription.instants import spell
+from ..subscription.json_text import Verbatim, dumps
 from ..subscription.records import Subscription
 from .account import Account
-from .calls import arguments_digest
+from .calls import digest
 from .policy import DEFAULT_NAME
 from .refusals import RefusalError
+
+_NO_PRICING = Verbatim("{}")
 
 
 def saved_policy_name(account: Account, policy: str | None) -> str | None:
@@ -21,11 +25,14 @@ def enrol(
     account: Account, way: str, subscription: Subscription, pricing: Any, policy: str | None, cycles: int = 0
 ) -> bool:
     """Store a new subscription. Returns False when the very same one was made before, in the same way."""
-    pricing = {} if pricing is None else pricing
+    pricing = _NO_PRICING if pricing is None else pricing
     policy = saved_policy_name(account, policy)
-    made_of = subscription._asdict() | {"pricing": pricing, "policy": policy, "cycles": cycles}
-    del made_of["created_at"], made_of["updated_at"]
-    origin = arguments_digest(way, made_of)
+    _, client, status, template, _, date, method, kind, timezone, _, _, anchor = subscription
+    # Stored rows depend on this exact spelling. No text holds a NUL, and no reference is empty.
+    origin = digest(
+        f"{way}\0{client}\0{status}\0{account.template_text(template)}\0{spell(date)}\0{method or ''}\0{kind or ''}"
+        f"\0{timezone}\0{anchor}\0{dumps(pricing)}\0{policy or ''}\0{cycles}"
+    )
     if account.exists:
         if account.origin_digest != origin:
             raise RefusalError("subscription_exists")

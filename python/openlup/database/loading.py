@@ -135,7 +135,8 @@ def _load_subscription(account: Account, row: list[Any], templates: Parsed) -> N
     ) = row  # fmt: skip
     if status not in STATUS_TRANSITIONS:
         raise ValueError(f"status {status!r} is unknown")
-    template, pricing = templates[template], pricing and Verbatim(pricing)
+    account.spelled = templates[template], template
+    template, pricing = account.spelled[0], pricing and Verbatim(pricing)
     fields = (
         sid, client, status, template, int(version), _instant(date), method, kind, timezone,
         _instant(created_at), _instant(updated_at), anchor and _instant(anchor),

@@ -9,23 +9,12 @@ from ..commands.shifts import sealed
 from ..subscription.codec import to_json
 from ..subscription.instants import spell
 from ..subscription.json_text import dumps
-from ..subscription.records import Template
 
 Row = tuple[Any, ...]
 
 _NO_REQUEST = (None, None, None, False)
 _NOT_STORED = (None, None, None, None)
 _NOT_NEW = (None,) * 7
-
-
-class _Templates(dict[int, str]):
-    """Spells each template once in a batch. The book keeps them all alive, so their ids stay distinct."""
-
-    def text(self, template: Template) -> str:
-        text = self.get(id(template))
-        if text is None:
-            text = self[id(template)] = dumps(to_json(template))
-        return text
 
 
 def changes(book: Book, results: Any, kept_before: set[tuple[str, KeptPayment]]) -> Row:
@@ -36,15 +25,14 @@ def changes(book: Book, results: Any, kept_before: set[tuple[str, KeptPayment]])
     new_cycles: list[Row] = []
     kept: list[Row] = []
     released = []
-    templates = _Templates()
     for sid, account in book.changed.items():
         if account.exists:
-            (subscriptions if account.stored else new_subscriptions).append(_subscription_row(account, templates))
+            (subscriptions if account.stored else new_subscriptions).append(_subscription_row(account))
             if account.stored and account.stored[3] == "hold" and account.delivery != "hold":
                 released.append(sid)
         for state in account.cycles.values():
             if state.changed:
-                (cycles if state.place else new_cycles).append(_cycle_row(state, templates))
+                (cycles if state.place else new_cycles).append(_cycle_row(account, state))
         if account.kept:
             kept += [_kept_row(sid, payment) for payment in account.kept.values() if (sid, payment) not in kept_before]
     journal = book.journal
@@ -68,7 +56,7 @@ def changes(book: Book, results: Any, kept_before: set[tuple[str, KeptPayment]])
     )
 
 
-def _subscription_row(account: Account, templates: _Templates) -> Row:
+def _subscription_row(account: Account) -> Row:
     sid, client, status, template, version, date, method, kind, timezone, created, updated, anchor = (
         account.subscription
     )
@@ -80,7 +68,7 @@ def _subscription_row(account: Account, templates: _Templates) -> Row:
         fixed = sid, client, timezone, first, account.origin_digest, spell(created), account.journal.actor
     return (
         place, status,
-        None if template is stored_template else templates.text(template),
+        None if template is stored_template else account.template_text(template),
         None if pricing is stored_pricing else dumps(pricing),
         version, spell(date), anchor, method, kind, account.policy_name, account.paused_by,
         account.ended_at and spell(account.ended_at), account.end_reason,
@@ -93,12 +81,12 @@ def _subscription_row(account: Account, templates: _Templates) -> Row:
     )  # fmt: skip
 
 
-def _cycle_row(state: CycleState, templates: _Templates) -> Row:
+def _cycle_row(account: Account, state: CycleState) -> Row:
     sid, number, status, scheduled, paid_at, version, snapshot, pricing, method, rung, retry_at, reason, _ = state.cycle
     fixed: Row = _NOT_NEW
     if state.place is None:
         policy = None if state.policy is DEFAULT_POLICY else dumps(to_json(state.policy))
-        fixed = sid, number, spell(scheduled), version, templates.text(snapshot), dumps(pricing), policy
+        fixed = sid, number, spell(scheduled), version, account.template_text(snapshot), dumps(pricing), policy
     return (
         state.place, status, paid_at and spell(paid_at), method, rung, retry_at and spell(retry_at), reason,
         state.attempt, state.failed_attempt, state.attempt_is_manual,

@@ -1,8 +1,10 @@
 """The two questions that the write path asks Python: what to lock and load, and what to write."""
 
+import gc
+from collections.abc import Callable
 from datetime import datetime
 from functools import lru_cache
-from typing import Any
+from typing import Any, ParamSpec
 
 from ..commands.book import Book
 from ..commands.calls import read_call
@@ -12,12 +14,30 @@ from ..subscription.json_text import loads
 from .loading import Rows, load_book
 from .saving import Row, changes
 
+P = ParamSpec("P")
+
 
 @lru_cache(maxsize=1)  # Both questions are about the same text. The answer depends on nothing else.
 def _calls(commands: str) -> list[Call | RefusalError]:
     return [read_call(raw) for raw in loads(commands)]
 
 
+def _without_collector(function: Callable[P, Row]) -> Callable[P, Row]:
+    """A batch makes many objects and no cycles, so the collector would spend a tenth of the time to find nothing."""
+
+    def run(*args: P.args, **kwargs: P.kwargs) -> Row:
+        was_on = gc.isenabled()
+        gc.disable()
+        try:
+            return function(*args, **kwargs)
+        finally:
+            if was_on:
+                gc.enable()
+
+    return run
+
+
+@_without_collector
 def lookups(commands: str) -> Row:
     """An `openlup_internal.lookups`. A malformed command asks for nothing."""
     ids: dict[str, bool] = {}
@@ -44,6 +64,7 @@ def lookups(commands: str) -> Row:
     return list(ids), may_be_new, cycle_ids, numbers, ref_ids, refs, key_ids, keys, policies, contents
 
 
+@_without_collector
 def decide(task: str, request: str, now: str, actor: str, contents: bool, *rows: Rows) -> Row:
     damage: dict[str, str] = {}
     while True:
