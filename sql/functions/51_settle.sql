@@ -60,7 +60,11 @@ BEGIN
         SELECT array_agg(event_id) INTO gone FROM failed WHERE dead_at IS NOT NULL;
     END IF;
     IF gone IS NOT NULL THEN
-        PERFORM openlup_internal.unpark_after(gone);
+        -- Unlike a claim, this may wait. A claim can hold a lock on a parked event that it then does nothing with.
+        PERFORM FROM openlup.outbox WHERE waits_for = ANY (gone) FOR NO KEY UPDATE;
+        IF FOUND THEN
+            PERFORM openlup_internal.unpark_after(gone);
+        END IF;
     END IF;
     RETURN coalesce(settled, '{}');
 END

@@ -40,7 +40,9 @@ BEGIN
     RETURN QUERY
     SELECT 'overdue_renewals', 'openlup.run_due', format('%s waiting, the first since %s', count(*), min(due_at)),
            'Start a worker (openlup worker), or schedule openlup.run_due() with pg_cron.'
-    FROM openlup.subscriptions WHERE due_at <= late AND request_key IS NULL HAVING count(*) > 0
+    FROM openlup.subscriptions s WHERE due_at <= late AND request_key IS NULL AND NOT EXISTS (
+        SELECT FROM openlup.set_aside WHERE subscription_id = s.subscription_id AND revision = s.revision OFFSET 0
+    ) HAVING count(*) > 0
     UNION ALL
     SELECT 'unanswered_attempts', 'openlup.needs_attention',
            format('%s with no result, such as subscription %L', count(*), min(subscription_id)),
@@ -55,7 +57,8 @@ BEGIN
     SELECT 'set_aside', 'openlup.needs_attention',
            format('%s that run_due could not renew, such as subscription %L', count(*), min(subscription_id)),
            'Repair what the detail in openlup.needs_attention names. run_due tries again every hour.'
-    FROM openlup.subscriptions WHERE attention = 'set_aside' HAVING count(*) > 0
+    FROM openlup.set_aside a
+    WHERE revision = (SELECT revision FROM openlup.subscriptions WHERE subscription_id = a.subscription_id) HAVING count(*) > 0
     UNION ALL
     SELECT 'unapplied_payments', 'openlup.unapplied_payments',
            format('%s unresolved, the first since %s', count(*), min(recorded_at)),

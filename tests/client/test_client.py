@@ -124,6 +124,12 @@ def test_the_outbox_calls_take_an_event_through_a_dead_letter_to_pruning(client)
     assert client.prune(timedelta(0))["events"] == 1
 
 
+def test_a_claim_is_read_alike_whatever_the_connections_settings(client, db):
+    db.execute("set datestyle = 'SQL, DMY'; set timezone = 'Asia/Kolkata'; set intervalstyle = sql_standard")
+    create(client)
+    assert [event.occurred_at for event in client.claim_events([REQUESTED])] == [MARCH]
+
+
 def test_one_event_type_is_not_taken_for_a_list_of_letters(client):
     with pytest.raises(TypeError, match="list"):
         client.claim_events(REQUESTED)

@@ -76,7 +76,11 @@ def test_dead_letters_stray_money_and_damaged_rows_are_reported(db, shop):
     shop.bring_in(id="damaged")
     db.execute("update openlup.subscriptions set template = '{}' where subscription_id = 'damaged'")
     shop.run_due("03-01")
-    assert {problem for problem, _ in problems(shop)} == {"dead_letters", "unapplied_payments", "set_aside"}
+    assert {problem for problem, _ in problems(shop, "03-01 09:30")} == {
+        "dead_letters",
+        "unapplied_payments",
+        "set_aside",
+    }
 
 
 @pytest.mark.parametrize(

@@ -32,9 +32,13 @@ def _types(event_types: Iterable[str]) -> list[str]:
 
 
 def _events(rows: list[TupleRow]) -> list[Event]:
-    token = rows[0][1] if rows else None
-    lease: Any = token and UUID(token)  # One claim has one token.
-    return [Event(row[0], lease, row[2], row[3], row[4], row[5], row[6], loads(row[7]), row[8]) for row in rows]
+    if not rows:
+        return []
+    token = UUID(rows[0][1])  # One claim has one token.
+    return [
+        Event(id, token, kind, subscription, cycle, key, datetime.fromisoformat(at), loads(payload), deliveries)
+        for id, _, kind, subscription, cycle, key, at, payload, deliveries in rows
+    ]
 
 
 class _Calls(Commands):
@@ -73,9 +77,10 @@ class _Calls(Commands):
         notify_if_empty: bool = False,
     ) -> Query[list[Event]]:
         """Lease events, at most one per subscription. Commit the claim before acting on it."""
+        # The instant goes through JSON because psycopg can read it as text only when DateStyle is ISO.
         sql = """
             select event_id, lease_token::text, event_type, subscription_id, cycle_number, idempotency_key,
-                   occurred_at, payload::text, deliveries
+                   to_json(occurred_at) #>> '{}', payload::text, deliveries
             from openlup.claim_events(%s::text[], %s::integer, %s, %s::integer, %s)"""
         return Query(sql, [_types(event_types), max_events, lease, max_deliveries, notify_if_empty], _events)
 
