@@ -36,6 +36,18 @@ def test_what_is_exported_loads_elsewhere_as_the_same_book(cli, openlup, shop, s
     assert Shop(second_db).rows(CARRIED) == shop.rows(CARRIED)
 
 
+def test_a_calendar_schedule_that_was_slid_goes_on_alike_in_both_places(cli, openlup, shop, second_db, tmp_path):
+    ok(shop.bring_in("01-31", template=calendar("month")))
+    ok(shop.do("slide_next_cycle", "01-02", new_next_cycle_at=at("02-10 15:00")))
+    cli("export", tmp_path / "book.csv")
+    second_db.execute(INSTALL)
+    assert openlup("import", tmp_path / "book.csv", "--allow-past-dates", "--dsn", second_db.info.dsn).code == 0
+    for place in (shop, Shop(second_db)):
+        place.run_due("02-10 15:00")
+        ok(place.pay("02-10 15:00"))
+        assert place.date() == at("03-10 15:00")
+
+
 def test_what_the_file_cannot_carry_is_marked_and_then_refused(cli, openlup, shop, second_db, tmp_path):
     for id in ("charging", "declined", "overpaid"):
         ok(shop.create(id=id))

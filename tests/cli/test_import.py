@@ -195,6 +195,7 @@ def test_every_bad_row_is_reported_by_line_and_column(cli, sheet, shop, dry_run)
         ("cadence", {"cadence_days": "", "cadence": "0 weeks"}),
         ("cadence_days", {"cadence": "monthly"}),
         ("anchor", {"anchor": "2099-01-31"}),
+        ("anchor", {"anchor": "2099-01-31", "cadence_days": "", "cadence": "monthly"}),
         ("pricing_snapshot", {"pricing_snapshot": '1}, {"command": "cancel_subscription"'}),
         ("pricing_snapshot", {"pricing_snapshot": '{"a": NaN}'}),
         ("pricing_snapshot", {"pricing_snapshot": '{"a": "\\u0000"}'}),

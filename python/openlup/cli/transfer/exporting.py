@@ -3,17 +3,20 @@
 import sys
 from collections import Counter
 from contextlib import nullcontext
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from psycopg.rows import dict_row
 
 from ...subscription.instants import spell
+from ...subscription.records import CalendarCadence, Template
+from ...subscription.schedule import following
 from ..connection import snapshot
-from ..failure import Exit
+from ..failure import CommandError, Exit
 from ..replacing import replacing
 from ..tables import csv_writer
-from ..terminal import counted, progress, say, warn
+from ..terminal import counted, progress, quoted, say, warn
 from .cells import CODE, REFERENCE, write_json
 from .columns import COLUMNS, LINE_COLUMNS, line_column
 
@@ -57,9 +60,19 @@ _WRITERS: dict[str, Any] = {
 }
 
 
-def _cells(row: dict[str, Any], most_lines: int) -> list[Any]:
+def _anchor_in_force(row: dict[str, Any]) -> datetime | None:
+    """The anchor that the next renewal counts from. After a slide, the stored one no longer is."""
     if not row["cadence"]:
-        row["anchor"] = None
+        return None
+    template = Template("", "", (), cadence=CalendarCadence(**row["cadence"]))
+    try:
+        return following(template, row["next_cycle_at"], row["anchor"], row["timezone"])[1]
+    except ValueError as error:
+        raise CommandError(f"subscription {quoted(row['subscription_id'])}: {error}") from error
+
+
+def _cells(row: dict[str, Any], most_lines: int) -> list[Any]:
+    row["anchor"] = _anchor_in_force(row)
     cells = [_WRITERS[name](row[name]) if name in _WRITERS and row[name] is not None else row[name] for name in COLUMNS]
     for line in row["lines"]:
         cells += REFERENCE.write(line["variant_id"]), line["qty"], str(line["is_addon"]).lower(), line["sort_order"]
