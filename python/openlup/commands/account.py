@@ -148,7 +148,7 @@ class Account:
 
     def require_status(self, *allowed: str, code: str = "invalid_transition") -> None:
         if self.subscription.status not in allowed:
-            raise RefusalError(code, f"the subscription is {self.subscription.status}, not {' or '.join(allowed)}")
+            raise RefusalError(code)
 
     def remember(self, payment: KeptPayment) -> None:
         """Add a kept payment, or replace it with its resolved self."""

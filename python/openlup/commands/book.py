@@ -95,6 +95,8 @@ class Book:
         except RefusalError as refusal:
             if refusal.error.get("replayed") is False:
                 self.conclude(account, now)
+            if refusal.error["code"] in ("invalid_transition", "inactive_subscription"):
+                refusal.error["message"] += f"; it is {account.subscription.status}"
             return refusal.result
         if "replayed" not in details:
             self.conclude(account, now)

@@ -22,13 +22,15 @@ def adopt_direct_write(account: Account, old_status: str, old_date: datetime, no
     account.subscription = account.subscription._replace(status=old_status, next_cycle_at=old_date)
     if date < old_date:
         message = f"next_cycle_at can't be moved earlier than {spell(old_date)}; use openlup.slide_next_cycle"
-        raise RefusalError("direct_write", message)
+        raise RefusalError("invalid_transition", message)
     if status != old_status and old_status == "cancelled":
-        raise RefusalError("direct_write", "a cancelled subscription restarts only by openlup.reactivate_subscription")
+        raise RefusalError(
+            "invalid_transition", "a cancelled subscription restarts only by openlup.reactivate_subscription"
+        )
     if status != old_status and account.open_cycle is not None:
         recovering = status == "active" and account.open_cycle.exhausted
         name = "resume_subscription_from_expired_dunning" if recovering else _COMMAND_FOR[status]
-        raise RefusalError("direct_write", f"the status can't be set while a cycle is open; use openlup.{name}")
+        raise RefusalError("invalid_transition", f"the status can't be set while a cycle is open; use openlup.{name}")
     if date != old_date:
         account.move(slid(account.subscription, date, now, None), "direct_update", "given")
     if status == old_status:

@@ -27,8 +27,7 @@ def resume(account: Account, now: datetime, as_of: datetime) -> None:
     change = accepted(lifecycle.resume_subscription(account.subscription, now))
     state, request = account.open_cycle, account.request
     if state is not None and state.exhausted:
-        message = "the open cycle has run out of retries; use resume_subscription_from_expired_dunning"
-        raise RefusalError("dunning_recovery_required", message)
+        raise RefusalError("dunning_recovery_required")
     account.paused_by = None
     choice = account.policy.on_resume
     if state is not None or change.subscription.next_cycle_at >= as_of or choice == "charge_now":

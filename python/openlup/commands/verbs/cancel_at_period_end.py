@@ -40,6 +40,6 @@ def cancel_at_period_end(account: Account, now: datetime, reason: FreeText | Non
     """
     account.require_status("active", "paused")
     if CANCELLATION.terms(account):
-        raise RefusalError("invalid_transition", "the subscription is already set to cancel")
+        raise RefusalError("already_scheduled", "the subscription is already set to cancel")
     CANCELLATION.set(account, {"reason": reason})
     account.announce("cancellation_scheduled", now, reason=reason)

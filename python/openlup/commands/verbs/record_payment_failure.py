@@ -39,7 +39,7 @@ def record_payment_failure(
     # A caller that runs its own retries reports one whose time has come without its having been issued.
     unissued = not outstanding and cycle.next_retry_at is not None and cycle.next_retry_at <= failed_at
     if attempt is not None and attempt != state.attempt + unissued:
-        raise RefusalError("unknown_attempt", f"attempt {attempt} has not been issued", field="attempt")
+        raise RefusalError("unknown_attempt", "attempt is not a number that has been issued", field="attempt")
 
     if unissued:
         state.attempt, state.attempt_is_manual, state.extra_try_at = state.attempt + 1, False, None

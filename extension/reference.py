@@ -1,0 +1,142 @@
+"""python -m extension.reference: write docs/reference.md from the code and from an installed extension's catalog."""
+
+import ast
+import inspect
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import psycopg
+
+from openlup import subscription
+from openlup.commands import limits
+from openlup.commands.definition import all_commands
+from openlup.commands.refusals import MESSAGES
+from openlup.demo.cluster import temporary_cluster
+
+from . import ROOT
+from .bindings import command_parameters
+from .script import Script
+
+PAGE = ROOT / "docs" / "reference.md"
+
+_INTRODUCTION = """# Reference
+
+Generated from the code by `make generate`. In psql, `\\df+ openlup.*` and `\\d+` show the same descriptions.
+
+[Commands](#commands) · [Other functions](#other-functions) · [Kernel](#kernel) · [Relations](#relations) ·
+[Statuses](#statuses) · [Failure classes](#failure-classes) · [Refusals](#refusals) · [Limits](#limits)
+
+## Commands
+
+Each is a function in schema `openlup`, a `"command"` for `apply` and `preview`, and a method of the Python client.
+`?` marks an optional argument. After its own, each takes `now timestamptz` and `idempotency_key text?`. Those marked
+† then take `expected_next_cycle_at timestamptz?` and `expected_template_version integer?`.
+
+A command returns `{"ok": true, "value": {...}}` or `{"ok": false, "error": {"code", "message"}}`. The value has
+`replayed`, `status`, `next_cycle_at`, `template_version`, `cycle_number` and `cycle_status`. A payment adds
+`shifted_by_days` and `clamped`; a failure adds `retry_attempt` and `next_retry_at`.
+
+A template has `currency`, `region_code`, `lines`, and [`cadence_days` or `cadence`](schedules.md#cadences). It may
+have `edit_window_hours`, and an opaque `size_constraint`. A line has `variant_id` and `qty`, and may have
+`sort_order` and `is_addon`.
+"""
+
+_FUNCTIONS = """
+    select proname, pg_get_function_arguments(oid), pg_get_function_result(oid), obj_description(oid, 'pg_proc')
+    from pg_proc where pronamespace = %s::regnamespace order by proname collate "C"
+"""
+
+_RELATIONS = """
+    select relname, string_agg(attname, ', ' order by attnum), obj_description(c.oid, 'pg_class') || coalesce(
+        E'\\n\\n' || string_agg('- `' || attname || '`: ' || note, E'\\n' order by attnum), '')
+    from pg_class c join pg_attribute on attrelid = c.oid and attnum > 0 and not attisdropped,
+         col_description(c.oid, attnum) note
+    where relnamespace = 'openlup'::regnamespace and relkind in ('r', 'v')
+      and coalesce(obj_description(c.oid, 'pg_class'), '') not like 'Internal%'
+    group by c.oid, relname order by relname collate "C"
+"""
+
+_LIMITS = {
+    "commands in a batch": limits.BATCH_COMMANDS,
+    "bytes in a batch": limits.BATCH_BYTES,
+    "bytes in a command": limits.COMMAND_BYTES,
+    "levels of nesting, from the batch": limits.JSON_DEPTH - 1,
+    "characters of a price or a size constraint": limits.OPAQUE_JSON_CHARACTERS,
+    "characters of a subscription id": limits.SUBSCRIPTION_ID_CHARACTERS,
+    "characters of a reference or key": limits.REFERENCE_CHARACTERS,
+    "characters of a reason or note": limits.FREE_TEXT_CHARACTERS,
+    "lines in a template": limits.TEMPLATE_LINES,
+    "a quantity": limits.QUANTITY,
+    **{f"{unit}s in a cadence": most for unit, most in limits.CADENCE.items()},
+}
+
+
+def _table(header: Iterable[str], rows: Iterable[Iterable[Any]]) -> str:
+    names = list(header)
+    return "".join(f"| {' | '.join(map(str, row))} |\n" for row in [names, ["---"] * len(names), *rows])
+
+
+def _entry(name: str, signature: str, description: str | None) -> str:
+    if not description:
+        raise ValueError(f"{name} is public, so it needs a COMMENT")
+    return f"### {name}\n\n{signature}\n\n{description}\n"
+
+
+def _commands() -> Iterator[str]:
+    for command in all_commands():
+        parameters = command_parameters(command)
+        own = parameters[: [parameter.name for parameter in parameters].index("now")]
+        arguments = ", ".join(f"{p.name} {p.type}{'?' * bool(p.default)}" for p in own)
+        mark = " †" * ("expected_next_cycle_at" in command.readers)
+        yield _entry(command.name, f"`({arguments})`{mark}", inspect.getdoc(command.run))
+
+
+def _functions(db: psycopg.Connection[Any], schema: str, skip: Iterable[str] = ()) -> Iterator[str]:
+    for name, arguments, result, description in db.execute(_FUNCTIONS, [schema]):
+        if name not in skip:
+            signature = f"`({arguments})` → `{result}`".replace("timestamp with time zone", "timestamptz")
+            yield _entry(name if schema == "openlup" else f"{schema}.{name}", signature, description)
+
+
+def _refusals() -> dict[str, str]:
+    """The shared codes, and those that a command words for itself."""
+    codes = dict(MESSAGES)
+    for path in sorted((ROOT / "python" / "openlup" / "commands").rglob("*.py")):
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            match node:
+                case ast.Call(ast.Name("RefusalError"), [ast.Constant(str(code)), ast.Constant(str(message))]):
+                    codes.setdefault(code, message)
+    return codes
+
+
+def page(db: psycopg.Connection[Any]) -> str:
+    edges = "".join(
+        f"    {old} --> {new}\n" for old, targets in subscription.STATUS_TRANSITIONS.items() for new in targets
+    )
+    classes = (
+        (f"`{name}`", *(str(value).lower() for value in row)) for name, row in subscription.FAILURE_CLASSES.items()
+    )
+    parts = [
+        _INTRODUCTION,
+        *_commands(),
+        "## Other functions\n",
+        *_functions(db, "openlup", {command.name for command in all_commands()}),
+        "## Kernel\n\nThe same functions are in Python, in `openlup.subscription`.\n",
+        *_functions(db, "openlup_kernel"),
+        "## Relations\n",
+        *(_entry(name, f"`{columns}`", about) for name, columns, about in db.execute(_RELATIONS)),
+        f"## Statuses\n\n```mermaid\nstateDiagram-v2\n{edges}```\n",
+        "## Failure classes\n\n" + _table(("class", *subscription.Decision._fields), classes),
+        "## Refusals\n\n"
+        + _table(("code", "meaning"), ((f"`{code}`", text) for code, text in sorted(_refusals().items()))),
+        "## Limits\n\n" + _table(("what", "at most"), ((what, f"{most:,}") for what, most in _LIMITS.items())),
+        f"Instants are in the years {limits.EARLIEST.year} to {limits.LATEST.year - 1}. A number in JSON has at most "
+        "100 digits on either side of its point.\n",
+    ]
+    return "\n".join(parts)
+
+
+if __name__ == "__main__":
+    with temporary_cluster(Script().files()) as cluster, cluster.connect() as connection:
+        connection.execute("create extension openlup cascade; select openlup.migrate()")
+        PAGE.write_text(page(connection), "utf-8")
