@@ -76,10 +76,18 @@ class Load:
             self._progress.notify_all()
 
     def _work(self, line, random):
-        steps = (self._wish, self._renew, self._consume, self._report, self._transfer, self._update_directly)
+        steps = {
+            self._wish: 10,
+            self._renew: 5,
+            self._consume: 9,
+            self._report: 9,
+            self._transfer: 1,
+            self._update_directly: 0.3,
+            self._change_notice: 0.1,
+        }
         try:
             while not self._stopping:
-                (step,) = random.choices(steps, (10, 5, 9, 9, 1, 0.3))
+                (step,) = random.choices(list(steps), steps.values())
                 step(line, random, 1 if random.random() < 0.5 else random.randint(2, self.largest_batch))
         finally:
             self._stop()
@@ -165,3 +173,8 @@ class Load:
         update = "update openlup.subscriptions set next_cycle_at = next_cycle_at + '30 days' where subscription_id = %s"
         sid = self.subscribers.someone(random)
         line.send(lambda shop: shop.db.execute(update, [sid]))
+
+    def _change_notice(self, line, random, size):
+        """A longer notice locks every subscription that has the policy."""
+        settings = POLICIES["strict"] | {"notice_hours": random.randint(12, 72)}
+        ok(line.send(lambda shop: shop.call("save_policy", name="strict", settings=settings)))

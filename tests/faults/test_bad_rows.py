@@ -3,7 +3,8 @@
 import psycopg
 import pytest
 
-from tests.shop import at, calendar, ok
+from tests.faults.overlap import uncommitted
+from tests.shop import Shop, at, calendar, ok
 
 GOOD = ("a", "z")
 
@@ -68,6 +69,7 @@ OBSTACLES = {
     "a trigger that asserts": _trigger("after insert", "cycles", "assert false"),
     "a trigger with a bug": _trigger("after insert", "cycles", "perform from no_such_table"),
     "a trigger that refuses any update of it": _trigger("before update", "subscriptions", "raise 'frozen'"),
+    "a trigger that swallows its update": _trigger("before update", "subscriptions", "return null"),
     "a check that it fails": (
         "alter table openlup.cycles add constraint mine check (subscription_id <> 's')",
         "alter table openlup.cycles drop constraint mine",
@@ -157,3 +159,48 @@ def test_a_users_trigger_that_raises_fails_the_whole_of_an_apply(shop):
     with pytest.raises(psycopg.errors.RaiseException, match="no stock"):
         shop.apply(payments("a", "s", "z"))
     assert shop.everything() == before
+
+
+def test_a_payment_that_was_kept_for_damage_applies_once_when_it_is_sent_again_after_repair(shop):
+    damage, repair = DAMAGED_ROWS["a policy that is missing"]
+    shop.run_due("03-01")
+    past_the_guards(shop, damage)
+    assert shop.pay("03-01", payment_ref="pay_1")["error"]["kept"]
+    past_the_guards(shop, repair)
+    assert [ok(shop.pay("03-01", payment_ref="pay_1"))["replayed"] for _ in range(2)] == [False, True]
+    assert (len(shop.events("cycle_paid")), shop.attention()) == (1, [])
+
+
+def test_a_cycle_whose_payment_was_kept_for_damage_is_not_charged_again_after_repair(shop):
+    damage, repair = DAMAGED_ROWS["a policy that is missing"]
+    shop.run_due("03-01")
+    shop.decline("03-01")
+    past_the_guards(shop, damage)
+    assert shop.pay("03-01 12:00", payment_ref="transfer")["error"]["kept"]
+    past_the_guards(shop, repair)
+    shop.run_due("03-03")
+    assert len(shop.requests()) == 1
+
+
+def test_two_renewal_runs_that_each_meet_a_bad_row_do_not_deadlock(shop, connect):
+    """Each is stopped at a good row, having set aside a bad one that the other would meet next."""
+    shop.db.execute("""
+        create function object() returns trigger language plpgsql as $$ begin
+            if new.subscription_id like 'bad%' then raise 'no stock'; end if;
+            perform pg_advisory_xact_lock_shared(1);
+            return new;
+        end $$;
+        create trigger object before insert on openlup.cycles for each row execute function object()
+    """)
+    shop.bring_in("02-10", id="bad 1")
+    shop.bring_in("02-11", id="good 1")
+    shop.bring_in("02-12", id="bad 2")
+    shop.bring_in("02-13", id="good 2")
+    with uncommitted(connect) as (gate, start):
+        gate.db.execute("select pg_advisory_xact_lock(1)")
+        with uncommitted(connect) as (busy, _):
+            busy.db.execute("select from openlup.subscriptions where subscription_id like '% 1' for update")
+            runs = [start(Shop(connect()), lambda shop: shop.run_due("02-20"))]
+        runs.append(start(Shop(connect()), lambda shop: shop.run_due("02-20")))
+    assert sum(run.result()["opened"] for run in runs) == 2
+    assert [shop.attention(id) for id in ("bad 1", "bad 2")] == [["set_aside"]] * 2
