@@ -45,8 +45,8 @@ class Load:
                 self._reach(commands)
             finally:
                 self._stop()
-        for worker in workers:
-            worker.result()
+                for worker in workers:
+                    worker.result()  # Its error comes before that of a kill which then found nothing to strike.
         random = Random(self.seed)
         with closing(Line(self.conninfo, "read committed")) as line:
             eventually(lambda: self._drain(line, random))

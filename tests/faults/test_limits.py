@@ -128,6 +128,13 @@ def test_a_command_past_a_limit_leaves_the_rest_of_its_batch_standing(shop, case
     assert ok(paused)["status"] == "paused"
 
 
+def test_a_million_zeros_are_not_looked_at_one_by_one(untouched):
+    """The timeout is far above what this needs on a busy machine, and far below what a quadratic screen takes."""
+    untouched.db.execute("set statement_timeout = '30s'")
+    result = by_apply(untouched, SIGNUP | {"pricing_snapshot": numbers("0", 1_000_000)})
+    assert result["error"]["field"] == "pricing_snapshot"
+
+
 BATCHES = {
     "one command too many": lambda: f"[{','.join([PAUSE] * (limits.BATCH_COMMANDS + 1))}]",
     "too many bytes": lambda: f"[{PAUSE}, {','.join([text(limits.BATCH_BYTES // 100)] * 101)}]",
