@@ -102,7 +102,7 @@ DECLARE
     types text[];
     wanted integer := max_events;
     stride integer := greatest(2 * max_events, 32);
-    after_at timestamptz := '-infinity';
+    after_at timestamptz := '-infinity'::timestamptz;
     after_id bigint := 0;
     passed integer := 0;
     rescan boolean := false;
@@ -218,7 +218,7 @@ BEGIN
         ELSE
             -- The end of the queue. What was removed on the way may have freed events that were passed over.
             EXIT WHEN NOT rescan;
-            SELECT '-infinity', 0, false INTO after_at, after_id, rescan;
+            SELECT '-infinity'::timestamptz, 0, false INTO after_at, after_id, rescan;
         END IF;
     END LOOP;
 

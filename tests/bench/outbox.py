@@ -95,7 +95,7 @@ def drain_procrastinate(bench, name, size, batch, tally):
 
 def throughput(bench):
     size = 4 * bench.scaled(25_000)
-    fewer = max(1, size // 20)
+    fewer = max(1, size // 50)
 
     def rate(drain, jobs, batch):
         tally = Tally()

@@ -95,7 +95,8 @@ class _Calls(Commands):
     ) -> Query[list[int]]:
         """Settle events of one claim. Returns the ids settled: none if the token is stale."""
         sql = "select openlup.settle_events(%s, %s::bigint[], %s, %s, %s::interval)"
-        return Query(sql, [lease_token, list(event_ids), outcome, error, delay], only_value)
+        ids = "{" + ",".join(map("{:d}".format, event_ids)) + "}"  # psycopg takes microseconds over each of a list.
+        return Query(sql, [lease_token, ids, outcome, error, delay], only_value)
 
     @Operation
     def resend_dead_letters(self, event_ids: Iterable[int] | None = None) -> Query[int]:
