@@ -64,9 +64,13 @@ def command_functions() -> str:
         # Text is cut just past the longest limit: enough to be refused by name, without being copied whole.
         values = {"text": f"left(${{}}, {limits.FREE_TEXT_CHARACTERS + 1})"}
         pairs = ", ".join(f"'{p.name}', {values.get(p.type, '${}').format(n)}" for n, p in enumerate(parameters, 1))
-        batch = f"jsonb_build_array(jsonb_build_object('command', '{command.name}', {pairs}))"
+        build = f"_build_object('command', '{command.name}', {pairs})"
         has_json = any(parameter.type == "jsonb" for parameter in parameters)
-        request = f"openlup_internal.screened({batch})" if has_json else f"{batch}::text"
+        request = (
+            f"openlup_internal.screened(jsonb_build_array(jsonb{build}))"
+            if has_json
+            else f"concat('[', json{build}, ']')"
+        )
         script.append(f"""
 CREATE FUNCTION openlup.{command.name}({", ".join(map(str, parameters))})
 RETURNS jsonb LANGUAGE plpgsql {{{{engine application}}}} AS $$

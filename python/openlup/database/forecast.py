@@ -11,7 +11,7 @@ from ..subscription.codec import InvalidValueError, reader
 from ..subscription.json_text import dumps, loads
 from ..subscription.records import Line, WallClock
 from .errors import sql_error
-from .loading import Parsed, Rows, cadence_only
+from .loading import Rows, cadence_only
 
 
 def _forecast(window: str) -> Forecast:
@@ -30,13 +30,13 @@ def _totals(forecast: Forecast) -> list[Iterable[Any]]:
 
 def of_schedules(window: str, rows: Rows) -> str:
     """Most subscriptions are no more than a cadence, a date and some lines, and need not be loaded whole."""
-    forecast, cadences = _forecast(window), Parsed(cadence_only)
+    forecast = _forecast(window)
     for cadence, lines, date, anchor, timezone in rows:
         try:
             contents = tuple(Line(line["variant_id"], line["qty"], 0, False) for line in loads(lines))
             start = anchor and WallClock(datetime.fromisoformat(anchor))
             forecast.add_schedule(
-                cadences[cadence]._replace(lines=contents), datetime.fromisoformat(date), start, timezone
+                cadence_only(cadence)._replace(lines=contents), datetime.fromisoformat(date), start, timezone
             )
         except DAMAGE:
             continue  # run_due will not renew it either.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from datetime import datetime
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from ..commands.account import Account, ChargeRequest, CycleState, KeptPayment, Receipt
@@ -23,17 +23,7 @@ _instant = datetime.fromisoformat
 _record = tuple.__new__
 
 
-class Parsed(dict[str, Any]):
-    """Parses each distinct text once in a batch, where many rows hold the same one."""
-
-    def __init__(self, parse: Callable[[str], Any]) -> None:
-        self.parse = parse
-
-    def __missing__(self, text: str) -> Any:
-        value = self[text] = self.parse(text)
-        return value
-
-
+@lru_cache(maxsize=256)
 def cadence_only(text: str | None) -> Template:
     if text is not None and text.startswith("{"):
         return Template("", "", (), cadence=read_cadence(loads(text)))
@@ -54,7 +44,7 @@ def _snapshot(text: str) -> Template:
     return reader(Template)(loads(text))  # type: ignore[no-any-return]
 
 
-@cache
+@lru_cache(maxsize=256)
 def _policy(text: str) -> Policy:
     return read_policy(loads(text))
 
@@ -77,8 +67,8 @@ def load_book(
         except DAMAGE:
             continue  # Each subscription that uses it is reported below.
     book = Book(actor, saved)
-    templates = Parsed(_template if contents else cadence_only)
-    snapshots = Parsed(_snapshot) if contents else templates
+    # Many rows of a batch may hold the same template, so each distinct text is parsed once.
+    templates, snapshots = (cache(_template), cache(_snapshot)) if contents else (cadence_only, cadence_only)
     accounts, journal, damaged = book.accounts, book.journal, dict(known_damage)
     for row in subscriptions:
         accounts[row[0]] = Account(row[0], journal)
@@ -102,14 +92,14 @@ def load_book(
     return book
 
 
-def _load_cycle(account: Account, row: list[Any], snapshots: Parsed) -> None:
+def _load_cycle(account: Account, row: list[Any], snapshots: Callable[[str], Template]) -> None:
     (
         sid, place, number, status, scheduled_at, paid_at, version, snapshot, pricing, method, rung, retry_at, reason,
         policy, attempt, failed_attempt, manual, failed_at, declined, extra_try_at, payment_ref, shifted, clamped,
     ) = row  # fmt: skip
     number = int(number)
     fields = (
-        sid, number, status, _instant(scheduled_at), paid_at and _instant(paid_at), int(version), snapshots[snapshot],
+        sid, number, status, _instant(scheduled_at), paid_at and _instant(paid_at), int(version), snapshots(snapshot),
         pricing and Verbatim(pricing), method, int(rung), retry_at and _instant(retry_at), reason,
         cycle_key(sid, number),
     )  # fmt: skip
@@ -127,7 +117,7 @@ def _load_cycle(account: Account, row: list[Any], snapshots: Parsed) -> None:
             account.payments[payment_ref] = state
 
 
-def _load_subscription(account: Account, row: list[Any], templates: Parsed) -> None:
+def _load_subscription(account: Account, row: list[Any], templates: Callable[[str], Template]) -> None:
     (
         sid, place, client, status, template, version, date, method, kind, timezone, created_at, updated_at, anchor,
         pricing, policy, paused_by, ended_at, end_reason, last_cycle, paid_cycles, open_cycle, arrangements,
@@ -135,7 +125,7 @@ def _load_subscription(account: Account, row: list[Any], templates: Parsed) -> N
     ) = row  # fmt: skip
     if status not in STATUS_TRANSITIONS:
         raise ValueError(f"status {status!r} is unknown")
-    account.spelled = templates[template], template
+    account.spelled = templates(template), template
     template, pricing = account.spelled[0], pricing and Verbatim(pricing)
     fields = (
         sid, client, status, template, int(version), _instant(date), method, kind, timezone,

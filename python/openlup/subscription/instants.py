@@ -31,15 +31,14 @@ def checked(value: object) -> datetime | None:
 def parse_instant(text: str) -> datetime | None:
     """Read ISO 8601 with `Z` or an offset; None for anything else."""
     try:
-        return checked(datetime.fromisoformat(text))
+        instant = datetime.fromisoformat(text)
     except ValueError:
         return None
+    return instant if instant.tzinfo is UTC else checked(instant)
 
 
-@lru_cache(maxsize=256)  # One command spells the same few instants many times.
+@lru_cache(maxsize=8192)  # A batch spells each of its instants several times.
 def spell(instant: datetime) -> str:
     """UTC with `Z` and three decimals, or six where three would lose data."""
-    text = in_utc(instant).isoformat()
-    if not instant.microsecond:
-        return text[:19] + ".000Z"
-    return text[: 26 if instant.microsecond % 1000 else 23] + "Z"
+    text, fraction = (instant if instant.tzinfo is UTC else in_utc(instant)).isoformat(), instant.microsecond
+    return text[: 26 if fraction % 1000 else 23] + "Z" if fraction else text[:19] + ".000Z"

@@ -1,6 +1,7 @@
 """JSON text in and out, without ever turning a caller's `19.99` into a float."""
 
 import json
+from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
@@ -28,24 +29,35 @@ class Verbatim:
 loads = json.JSONDecoder(parse_float=Verbatim).decode
 
 
+def _encoder(default: Callable[[Any], str], sort_keys: bool) -> Callable[[Any], str]:
+    return json.JSONEncoder(
+        default=default, separators=(",", ":"), sort_keys=sort_keys, check_circular=False, allow_nan=False
+    ).encode
+
+
+_PLAIN = _encoder(spell, False), _encoder(spell, True)
+
+
 def dumps(value: Any, sort_keys: bool = False) -> str:
     if type(value) is Verbatim:
         return value.text
+    try:
+        return _PLAIN[sort_keys](value)
+    except (AttributeError, TypeError, ValueError):  # It holds something that is not an instant.
+        return _dumps_with_verbatim(value, sort_keys)
+
+
+def _dumps_with_verbatim(value: Any, sort_keys: bool) -> str:
     verbatim: list[str] = []
 
     def spell_other(other: Any) -> str:
-        if isinstance(other, datetime):
-            return spell(other) if other.tzinfo else other.isoformat()
-        if not isinstance(other, Verbatim):
+        if isinstance(other, Verbatim):
+            # PostgreSQL's text never holds a NUL, so no caller's string can be taken for this placeholder.
+            verbatim.append(other.text)
+            return "\0"
+        if not isinstance(other, datetime):
             raise TypeError(f"{type(other).__name__} has no JSON form")
-        # PostgreSQL's text never holds a NUL, so no caller's string can be taken for this placeholder.
-        verbatim.append(other.text)
-        return "\0"
+        return spell(other) if other.tzinfo else other.isoformat()
 
-    text = json.JSONEncoder(
-        default=spell_other, separators=(",", ":"), sort_keys=sort_keys, check_circular=False, allow_nan=False
-    ).encode(value)
-    if not verbatim:
-        return text
-    verbatim.append("")
-    return "".join([part + held for part, held in zip(text.split('"\\u0000"'), verbatim, strict=True)])
+    parts = _encoder(spell_other, sort_keys)(value).split('"\\u0000"')
+    return "".join([part + held for part, held in zip(parts, [*verbatim, ""], strict=True)])
