@@ -67,10 +67,11 @@ def test_renewals_can_be_left_to_something_else(shop, worker):
 
 
 @pytest.mark.parametrize("error", [OSError("a\0b\ud800"), SystemExit(1), StopIteration(), asyncio.CancelledError()])
-def test_a_handler_that_raises_is_retried_and_declines_nothing(shop, worker, error):
+def test_a_handler_that_raises_is_retried_and_declines_nothing(shop, worker, error, caplog):
     def fail(event):
         raise error
 
+    caplog.set_level("ERROR")  # pytest-xdist can't carry a captured log that holds the lone surrogate.
     shop.create()
     worker(fail).run_until_idle()
     (row,) = outbox(shop, REQUESTED)
