@@ -8,8 +8,11 @@ BEGIN
     ELSIF NOT command @? 'strict $.** ? (@.type() == "number") ? (@ > 1e100 || @ < 1e-100)' THEN
         RETURN false;
     END IF;
+    -- As an array, since jsonb_path_query takes quadratic time to return its rows.
     RETURN EXISTS (
-        SELECT FROM jsonb_path_query(command, 'strict $.** ? (@.type() == "number") ? (@ > 1e100 || @ < 1e-100)') n
+        SELECT FROM jsonb_array_elements(
+            jsonb_path_query_array(command, 'strict $.** ? (@.type() == "number") ? (@ > 1e100 || @ < 1e-100)')
+        ) n
         WHERE abs(n::numeric) > 1e100 OR scale(n::numeric) > 100
     );
 END
@@ -17,6 +20,8 @@ $$;
 
 -- The batch as text, with a marker in place of each command that Python should not be given.
 CREATE FUNCTION openlup_internal.screened(commands jsonb) RETURNS text LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    oversized boolean := false;
 BEGIN
     IF jsonb_typeof(commands) IS DISTINCT FROM 'array' THEN
         RAISE 'commands must be a JSON array of {"command": name, ...arguments}' USING ERRCODE = 'invalid_parameter_value';
@@ -27,12 +32,11 @@ BEGIN
         RAISE 'commands is past the limit of {{limit BATCH_COMMANDS}} commands or {{limit BATCH_BYTES}} bytes a call'
             USING ERRCODE = 'program_limit_exceeded', HINT = 'Send smaller batches.';
     END IF;
-    IF NOT openlup_internal.past_limits(commands) THEN
-        IF pg_column_size(commands) <= {{limit COMMAND_BYTES}} THEN
-            RETURN commands::text;
-        ELSIF NOT EXISTS (SELECT FROM jsonb_array_elements(commands) c WHERE pg_column_size(c) > {{limit COMMAND_BYTES}}) THEN
-            RETURN commands::text;
-        END IF;
+    IF pg_column_size(commands) > {{limit COMMAND_BYTES}} THEN
+        oversized := EXISTS (SELECT FROM jsonb_array_elements(commands) c WHERE pg_column_size(c) > {{limit COMMAND_BYTES}});
+    END IF;
+    IF NOT (oversized OR openlup_internal.past_limits(commands)) THEN
+        RETURN commands::text;
     END IF;
     RETURN (
         SELECT jsonb_agg(
@@ -40,7 +44,8 @@ BEGIN
                  THEN c
                  ELSE jsonb_build_object('over_limit', coalesce((
                      SELECT left(key, 100) FROM jsonb_each(CASE WHEN jsonb_typeof(c) = 'object' THEN c END)
-                     ORDER BY openlup_internal.past_limits(jsonb_build_array(jsonb_build_array(value))) DESC,
+                     ORDER BY pg_column_size(value) > {{limit COMMAND_BYTES}}
+                              OR openlup_internal.past_limits(jsonb_build_array(jsonb_build_array(value))) DESC,
                               pg_column_size(value) DESC
                      LIMIT 1
                  ), 'command'))

@@ -73,9 +73,11 @@ BEGIN
                 step := 1;
                 CONTINUE;
             END IF;
-            one := jsonb_build_object(
-                'set_aside', openlup_internal.set_aside(ARRAY[(ids[1], left(SQLERRM, 500))::openlup_internal.damage_row], now)
-            );
+            -- The row's lock went with the block. Without it again, two runs could wait on each other's set_aside rows.
+            PERFORM FROM openlup.subscriptions WHERE subscription_id = ids[1] FOR NO KEY UPDATE SKIP LOCKED;
+            one := jsonb_build_object('set_aside', openlup_internal.set_aside(
+                CASE WHEN FOUND THEN ARRAY[(ids[1], left(SQLERRM, 500))::openlup_internal.damage_row] END, now
+            ));
         END;
         taken := taken + cardinality(ids);
         counts := (SELECT jsonb_object_agg(key, value::integer + coalesce((one -> key)::integer, 0)) FROM jsonb_each(counts));

@@ -179,7 +179,11 @@ def test_a_cycle_whose_payment_was_kept_for_damage_is_not_charged_again_after_re
     assert shop.pay("03-01 12:00", payment_ref="transfer")["error"]["kept"]
     past_the_guards(shop, repair)
     shop.run_due("03-03")
-    assert len(shop.requests()) == 1
+    assert shop.do("retry_payment_now", "03-03")["error"]["code"] == "payment_held"
+    assert (len(shop.requests()), shop.attention()) == (1, ["payment_held"])
+
+    ok(shop.do("resolve_unapplied_payment", "03-04", payment_id=1, note="refunded"))
+    assert shop.run_due("03-04")["retried"] == 1
 
 
 def test_two_renewal_runs_that_each_meet_a_bad_row_do_not_deadlock(shop, connect):

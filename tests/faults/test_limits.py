@@ -178,9 +178,10 @@ def test_a_policy_past_a_limit_is_refused(untouched):
         assert field in problem(lambda: save_policy(untouched, field, value())), case  # noqa: B023
 
 
+#: Not the huge numbers: PostgreSQL spells an argument as text before a PL/Python function can look at it.
 KERNEL_JSON = {
     "too large": lambda: f'{{"a": {text(limits.BATCH_BYTES)}}}',
-    **{name: HOSTILE_JSON[name] for name in ("thousands deep", "many huge numbers", "many tiny numbers")},
+    **{name: HOSTILE_JSON[name] for name in ("thousands deep", "many tiny numbers")},
 }
 
 

@@ -76,7 +76,7 @@ class KeptPayment(NamedTuple):
     paid_at: datetime
     recorded_at: datetime
     code: str
-    #: It is for a cycle that closed unpaid, so another charge could be a second one for the same period.
+    #: It is for a cycle that is not marked paid, so another charge could be a second one for the same period.
     blocks_renewal: bool
     resolved_at: datetime | None = None
     note: str | None = None
@@ -156,8 +156,17 @@ class Account:
         if payment.blocks_renewal:
             self.held_payments += (payment.resolved_at is None) - (before is not None and before.resolved_at is None)
         self.kept[payment.id] = self.payments[payment.cycle_number, payment.paid_at] = payment
-        if payment.payment_ref is not None:
+        # One that was kept for damage may have been applied since, and its cycle is then the record of it.
+        if payment.payment_ref is not None and not isinstance(self.payments.get(payment.payment_ref), CycleState):
             self.payments[payment.payment_ref] = payment
+
+    def holds_payment_for(self, state: CycleState) -> bool:
+        """Whether money for this open cycle came while the subscription was damaged, and is still not dealt with."""
+        number = state.cycle.cycle_number
+        return self.held_payments > 0 and any(
+            kept.cycle_number == number and kept.blocks_renewal and kept.resolved_at is None
+            for kept in self.kept.values()
+        )
 
     def emit(self, events: Iterable[Event]) -> None:
         for event in events:

@@ -22,7 +22,7 @@ def _billing_due_at(account: Account) -> datetime | None:
     if subscription.status != "active":
         return None
     if account.open_cycle is not None:
-        return next_try_at(account.open_cycle)
+        return None if account.holds_payment_for(account.open_cycle) else next_try_at(account.open_cycle)
     return None if account.held_payments else subscription.next_cycle_at
 
 

@@ -22,6 +22,7 @@ MESSAGES = {
     "cycle_in_progress": "a charge is in progress; record its result first",
     "attempt_unanswered": "an attempt has no result yet and may have been charged; record its result first",
     "dunning_recovery_required": "the open cycle is out of retries; use resume_subscription_from_expired_dunning",
+    "payment_held": "a kept payment may cover this charge; see resolve_unapplied_payment",
     "nothing_to_undo": "there is nothing to undo",
     "unreadable_subscription": "the stored subscription is damaged",
 }

@@ -14,7 +14,7 @@ def order_now(account: Account, now: datetime) -> None:
     if account.open_cycle is not None or account.request is not None:
         raise RefusalError("cycle_in_progress", "a cycle is already open")
     if account.held_payments:
-        raise RefusalError("payment_held", "a payment is held for an earlier cycle; see resolve_unapplied_payment")
+        raise RefusalError("payment_held")
     if not account.subscription.payment_method_ref:
         raise RefusalError("missing_payment_method")
     account.announce("ordered_now", now)

@@ -105,7 +105,7 @@ def _keep(
     code = "terminal_cycle" if state else "unknown_cycle" if account.exists else "unknown_subscription"
     if account.damage:
         code = "unreadable_subscription"
-    unpaid = state is not None and state.cycle.status != "paid"
+    unpaid = state.cycle.status != "paid" if state else bool(account.damage)
     kept = KeptPayment(max(account.kept, default=0) + 1, cycle_number, ref, paid_at, now, code, unpaid)
     account.remember(kept)
     if account.request is not None and account.request.cycle_number == cycle_number:

@@ -15,6 +15,8 @@ def retry_payment_now(account: Account, now: datetime) -> Details:
         raise RefusalError("attempt_unanswered")
     if state is None:
         raise RefusalError("no_open_cycle", "no cycle is waiting for payment")
+    if account.holds_payment_for(state):
+        raise RefusalError("payment_held")
     if not account.subscription.payment_method_ref:
         raise RefusalError("missing_payment_method")
     request_payment(account, state, now, manual=True)
