@@ -1,4 +1,4 @@
-"""python -m extension.client_source: write the client's command methods from the commands' own signatures."""
+"""python -m extension.client_source: write the client's command methods and event types from the engine's source."""
 
 import inspect
 import subprocess
@@ -12,10 +12,11 @@ from openlup.subscription.records import WallClock
 
 from . import ROOT
 from .bindings import python_type
+from .event_types import event_types
 
 TARGET = ROOT / "python" / "openlup" / "client" / "commands.py"
 
-_HEADER = '''"""One method per command. Written by `python -m extension.client_source`: don't edit."""
+_HEADER = '''"""One method per command, and the event types. Written by `make generate`: don't edit."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -24,6 +25,9 @@ from typing import Any, Literal
 from ..subscription import records
 from .queries import Operation, Query, command_query
 from .results import Json
+
+#: So that a misspelt handler is refused instead of never being called.
+EVENT_TYPES = {types}
 
 
 class Commands:
@@ -61,7 +65,7 @@ def _method(command: Command) -> str:
 
 
 def source() -> str:
-    text = _HEADER + "".join(map(_method, all_commands()))
+    text = _HEADER.format(types=tuple(event_types())) + "".join(map(_method, all_commands()))
     formatter = [sys.executable, "-m", "ruff", "format", "--stdin-filename", str(TARGET)]
     return subprocess.check_output(formatter, input=text, encoding="utf-8", cwd=ROOT)
 

@@ -15,6 +15,7 @@ from openlup.demo.cluster import temporary_cluster
 
 from . import ROOT
 from .bindings import command_parameters
+from .event_types import event_types
 from .script import Script
 
 PAGE = ROOT / "docs" / "reference.md"
@@ -24,7 +25,8 @@ _INTRODUCTION = """# Reference
 Generated from the code by `make generate`. In psql, `\\df+ openlup.*` and `\\d+` show the same descriptions.
 
 [Commands](#commands) · [Other functions](#other-functions) · [Kernel](#kernel) · [Relations](#relations) ·
-[Statuses](#statuses) · [Failure classes](#failure-classes) · [Refusals](#refusals) · [Limits](#limits)
+[Event types](#event-types) · [Statuses](#statuses) · [Failure classes](#failure-classes) · [Refusals](#refusals) ·
+[Limits](#limits)
 
 ## Commands
 
@@ -125,13 +127,16 @@ def page(db: psycopg.Connection[Any]) -> str:
         *_functions(db, "openlup_kernel"),
         "## Relations\n",
         *(_entry(name, f"`{columns}`", about) for name, columns, about in db.execute(_RELATIONS)),
+        "## Event types\n\n" + "".join(f"- `{kind}`\n" for kind in event_types()),
         f"## Statuses\n\n```mermaid\nstateDiagram-v2\n{edges}```\n",
         "## Failure classes\n\n" + _table(("class", *subscription.Decision._fields), classes),
         "## Refusals\n\n"
         + _table(("code", "meaning"), ((f"`{code}`", text) for code, text in sorted(_refusals().items()))),
         "## Limits\n\n" + _table(("what", "at most"), ((what, f"{most:,}") for what, most in _LIMITS.items())),
         f"Instants are in the years {limits.EARLIEST.year} to {limits.LATEST.year - 1}. A number in JSON has at most "
-        "100 digits on either side of its point.\n",
+        "100 digits on either side of its point.\n\n"
+        "`openlup_kernel` takes up to 16 MiB of JSON text in an argument. PostgreSQL spells a jsonb value as text "
+        "before that can be checked, and `1e100000` is a long text, so pass outside JSON to commands instead.\n",
     ]
     return "\n".join(parts)
 

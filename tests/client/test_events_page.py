@@ -1,13 +1,9 @@
-"""The Python and the list of types in docs/events.md."""
-
-import re
+"""The Python in docs/events.md."""
 
 import pydantic
 import pytest
 
-from extension import ROOT
 from openlup.client import Declined, Handler, Worker
-from openlup.client.event_types import EVENT_TYPES
 from tests.outbox.pages import blocks
 from tests.outbox.queue import outbox
 from tests.shop import REQUESTED
@@ -46,8 +42,3 @@ def test_a_pydantic_model_can_check_and_convert_a_payload(db, shop, page):
     Worker(db.info.dsn, {REQUESTED: handler}, renew_every=None).run_until_idle()
     assert shop.cycle(id="good")["failure_reason"] == "5"
     assert "pricing_snapshot.cents" in outbox(shop, REQUESTED)[0]["last_error"]
-
-
-def test_every_event_type_is_listed():
-    section = (ROOT / "docs" / "events.md").read_text("utf-8").partition("## Event types")[2].partition("\n## ")[0]
-    assert {f"subscription.{kind}" for kind in re.findall(r"`(\w+)`", section)} == set(EVENT_TYPES)

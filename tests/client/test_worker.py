@@ -15,7 +15,6 @@ from psycopg.conninfo import make_conninfo
 
 from extension import ROOT
 from openlup.client import Declined, Discard, Handler, NotReadyError, Paid, Snooze, Worker
-from openlup.client.event_types import EVENT_TYPES
 from tests.outbox.queue import PATIENCE, PRICED, announce, end_waits, eventually, outbox, running
 from tests.shop import REQUESTED, at, ok
 
@@ -304,12 +303,3 @@ def test_it_needs_the_application_level_and_no_more(db, shop):
 def test_a_bad_setting_is_refused_by_name(make, named):
     with pytest.raises((TypeError, ValueError), match=named):
         make()
-
-
-def test_the_list_of_event_types_has_every_one_that_the_engine_spells():
-    paths = [*ROOT.glob("sql/*/*.sql"), *ROOT.glob("python/openlup/commands/**/*.py")]
-    source = "".join(path.read_text("utf-8") for path in [*paths, *ROOT.glob("python/openlup/subscription/*.py")])
-    spelling = r"""(?:announce\(\s*"|(?:cycle|subscription)_event\(\s*[\w.]+,\s*"|["']subscription\.)(\w+)["']"""
-    spelt = {f"subscription.{kind}" for kind in re.findall(spelling, source)}
-    assert len(spelt) > 20
-    assert spelt <= set(EVENT_TYPES)

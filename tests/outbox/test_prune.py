@@ -1,7 +1,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
-from openlup.client.event_types import EVENT_TYPES
+from openlup.client.commands import EVENT_TYPES
 from tests.outbox.queue import PRICED, announce, eventually, outbox
 from tests.shop import Shop, ok
 

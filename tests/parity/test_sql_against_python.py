@@ -6,6 +6,7 @@ from random import Random
 import pytest
 from hypothesis import given, settings
 
+from openlup.client.commands import EVENT_TYPES
 from openlup.subscription.codec import to_json
 from tests.parity.histories import COMMANDS, HISTORIES, POLICIES, as_json, play
 from tests.shop import REQUESTED, ok
@@ -127,8 +128,8 @@ def test_sql_does_what_python_does(shop, batched, locale):
     check()
 
 
-def test_the_histories_reach_every_command():
-    steps = [step for seed in range(100) for step in play(Random(seed), 40)[1]]
-    assert {command["command"] for kind, command, result in steps if kind == "command" and result["ok"]} == set(
-        COMMANDS
-    )
+def test_the_histories_reach_every_command_and_every_type_of_event():
+    histories = [play(Random(seed), 40) for seed in range(100)]
+    done = [given for _, steps in histories for kind, given, result in steps if kind == "command" and result["ok"]]
+    assert {command["command"] for command in done} == set(COMMANDS)
+    assert {event.event_type for book, _ in histories for event, _ in book.journal.events} == set(EVENT_TYPES)

@@ -1,4 +1,4 @@
-"""One method per command. Written by `python -m extension.client_source`: don't edit."""
+"""One method per command, and the event types. Written by `make generate`: don't edit."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -7,6 +7,40 @@ from typing import Any, Literal
 from ..subscription import records
 from .queries import Operation, Query, command_query
 from .results import Json
+
+#: So that a misspelt handler is refused instead of never being called.
+EVENT_TYPES = (
+    "subscription.cancellation_scheduled",
+    "subscription.cancellation_undone",
+    "subscription.cancelled",
+    "subscription.completed",
+    "subscription.completion_scheduled",
+    "subscription.created",
+    "subscription.cycle_cancelled",
+    "subscription.cycle_paid",
+    "subscription.cycle_planned",
+    "subscription.cycle_skipped",
+    "subscription.imported",
+    "subscription.next_cycle_at_updated",
+    "subscription.one_time_line_added",
+    "subscription.one_time_line_removed",
+    "subscription.ordered_now",
+    "subscription.paused",
+    "subscription.payment_failed",
+    "subscription.payment_method_updated",
+    "subscription.payment_requested",
+    "subscription.payment_unapplied",
+    "subscription.policy_updated",
+    "subscription.pricing_scheduled",
+    "subscription.pricing_updated",
+    "subscription.renewal_upcoming",
+    "subscription.resume_scheduled",
+    "subscription.resumed",
+    "subscription.retry_scheduled",
+    "subscription.skip_undone",
+    "subscription.template_updated",
+    "subscription.unapplied_payment_resolved",
+)
 
 
 class Commands:

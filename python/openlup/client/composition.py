@@ -10,7 +10,7 @@ from .. import __version__
 from ..readiness import Code, Issue, Report, check_readiness, create_schema_probe
 from ..readiness.declarations import MAX_PROBE_TIMEOUT_MS
 from ..readiness.shapes import CANDIDATE_FIELDS, CORE
-from .event_types import EVENT_TYPES
+from .commands import EVENT_TYPES
 from .handlers import Handler
 
 WORKER = "@openlup/worker"
@@ -68,7 +68,7 @@ def check_worker(connection: Connection[Any], handlers: Mapping[str, Handler]) -
         for issue in report.issues
     ]
     issues += [
-        Issue(Code.EVENT_UNHANDLED, WORKER, str(kind), "openlup emits no such event type; see docs/events.md.")
+        Issue(Code.EVENT_UNHANDLED, WORKER, str(kind), "openlup emits no such event type; see docs/reference.md.")
         for kind in handlers.keys() - known
     ]
     return Report.from_issues(issues, candidate=candidate, loaded_packages=report.loaded_packages)

@@ -127,6 +127,7 @@ def record_payment_failure(
     failed = cycle_event(changed, "payment_failed", f"payment_failed:{rung}", at, reason=reason, retry_attempt=rung)
     if retry_at is None:
         return Ok(CycleChange(changed, (failed,)))
-    kind = "retry_scheduled"
-    retry = cycle_event(changed, kind, f"{kind}:{rung}", at, next_retry_at=retry_at, retry_attempt=rung)
+    retry = cycle_event(
+        changed, "retry_scheduled", f"retry_scheduled:{rung}", at, next_retry_at=retry_at, retry_attempt=rung
+    )
     return Ok(CycleChange(changed, (failed, retry)))
