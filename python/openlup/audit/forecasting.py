@@ -5,10 +5,20 @@ from datetime import date, datetime
 
 from ..commands.account import Account
 from ..commands.agenda import carry_out_due, conclude
+from ..commands.notice import RENEWAL_NOTICE
 from ..commands.verbs.record_payment_success import record_payment_success
 from ..subscription.payment import date_after_payment
 from ..subscription.records import Template, WallClock
 from ..subscription.schedule import following, zone
+
+
+def _only_renews(account: Account) -> bool:
+    """Nothing but its cadence decides what comes next, so the engine need not be run any further."""
+    return (
+        account.subscription.status == "active"
+        and not (account.open_cycle or account.request or account.held_payments)
+        and account.arrangements.keys() <= {RENEWAL_NOTICE.name}
+    )
 
 
 class Forecast:
@@ -28,7 +38,7 @@ class Forecast:
                 total[1] += line.qty
 
     def add_schedule(self, template: Template, at: datetime, anchor: WallClock | None, timezone: str) -> None:
-        """An active subscription with the default policy, no open cycle and nothing arranged."""
+        """An active subscription with no open cycle and nothing arranged. If overdue, it has the default policy."""
         if at < self.now:
             self._count(template, self.now)
             at, anchor, _ = date_after_payment(template, at, self.now, self.now, at, anchor, timezone, None)
@@ -46,6 +56,12 @@ class Forecast:
                 record_payment_success(account, now, state.cycle.cycle_number, now)
             conclude(account, now)
             if account.due_at is None or account.due_at >= self.end:
+                return
+            subscription = account.subscription
+            if subscription.next_cycle_at >= now and _only_renews(account):
+                self.add_schedule(
+                    subscription.template, subscription.next_cycle_at, subscription.anchor, subscription.timezone
+                )
                 return
             now = max(now, account.due_at)
             if "opened" in carry_out_due(account, now) and account.open_cycle is not None:
