@@ -29,16 +29,25 @@ $$;
 -- SKIP LOCKED gives each caller its own rows, and passes over a subscription that a command is busy with.
 CREATE FUNCTION openlup_internal.lock_due(now timestamptz, most integer, OUT ids text[], OUT places tid[])
 LANGUAGE plpgsql AS $$
+DECLARE
+    began timestamptz := clock_timestamp();
+    start timestamptz := openlup_internal.bookmark('openlup.due_bookmark', 'due');
+    head timestamptz;
 BEGIN
-    WITH due AS MATERIALIZED (
-        SELECT subscription_id, ctid FROM openlup.subscriptions s
-        WHERE due_at <= now AND NOT EXISTS (
-            SELECT FROM openlup.set_aside WHERE subscription_id = s.subscription_id AND revision = s.revision AND retry_at > now
-            OFFSET 0
+    LOOP
+        WITH due AS MATERIALIZED (
+            SELECT subscription_id, ctid, due_at FROM openlup.subscriptions s
+            WHERE due_at BETWEEN coalesce(start, '-infinity') AND now AND NOT EXISTS (
+                SELECT FROM openlup.set_aside
+                WHERE subscription_id = s.subscription_id AND revision = s.revision AND retry_at > now OFFSET 0
+            )
+            ORDER BY due_at LIMIT most FOR NO KEY UPDATE SKIP LOCKED
         )
-        ORDER BY due_at LIMIT most FOR NO KEY UPDATE SKIP LOCKED
-    )
-    SELECT array_agg(subscription_id), array_agg(ctid) INTO ids, places FROM due;
+        SELECT array_agg(subscription_id), array_agg(ctid), min(due_at) INTO ids, places, head FROM due;
+        EXIT WHEN start IS NULL OR cardinality(ids) = most;
+        start := NULL;
+    END LOOP;
+    PERFORM openlup_internal.move_bookmark('openlup.due_bookmark', 'due', head, began, most);
 END
 $$;
 

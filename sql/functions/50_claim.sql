@@ -102,10 +102,11 @@ DECLARE
     types text[];
     wanted integer := max_events;
     stride integer := greatest(2 * max_events, 32);
-    after_at timestamptz := '-infinity'::timestamptz;
+    after_at timestamptz;
     after_id bigint := 0;
     passed integer := 0;
-    rescan boolean := false;
+    rescan boolean;
+    first_look boolean := true;
     batch record;
     vetted record;
     heads tid[];
@@ -121,6 +122,9 @@ BEGIN
             USING ERRCODE = 'invalid_parameter_value';
     END IF;
     types := ARRAY(SELECT DISTINCT unnest(event_types));
+    after_at := openlup_internal.bookmark('openlup.claim_bookmark', types::text);
+    rescan := after_at IS NOT NULL;
+    after_at := coalesce(after_at, '-infinity');
 
     -- Walks the queue a stride at a time. The bound keeps one call short; what it parks or drops stays done.
     WHILE wanted > 0 AND passed < 50000 LOOP
@@ -161,7 +165,7 @@ BEGIN
         SELECT * INTO batch
         FROM taken
         CROSS JOIN (
-            SELECT count(*) AS seen, array_agg(place) FILTER (WHERE blocker IS NOT NULL) AS blocked,
+            SELECT count(*) AS seen, min(available_at) AS head, array_agg(place) FILTER (WHERE blocker IS NOT NULL) AS blocked,
                    array_agg(blocker) FILTER (WHERE blocker IS NOT NULL) AS blockers
             FROM seen
         ) stepped
@@ -171,6 +175,10 @@ BEGIN
             UNION ALL SELECT available_at, event_id FROM seen WHERE NOT taken.enough
             ORDER BY available_at DESC, event_id DESC LIMIT 1
         ) last ON true;
+        IF first_look THEN
+            PERFORM openlup_internal.move_bookmark('openlup.claim_bookmark', types::text, batch.head, started, max_events);
+            first_look := false;
+        END IF;
 
         -- A few blocked events are cheaper to step over than to write.
         IF passed >= 4 * stride AND batch.blocked IS NOT NULL THEN
@@ -216,7 +224,7 @@ BEGIN
             after_at := batch.available_at;
             after_id := batch.event_id;
         ELSE
-            -- The end of the queue. What was removed on the way may have freed events that were passed over.
+            -- The end of the queue. There may be more before the bookmark, or freed by what was removed on the way.
             EXIT WHEN NOT rescan;
             SELECT '-infinity'::timestamptz, 0, false INTO after_at, after_id, rescan;
         END IF;

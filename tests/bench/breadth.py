@@ -111,7 +111,8 @@ def _under_a_long_transaction(bench, name, size):
     with bench.connect(name) as db, bench.connect(name) as idle:
         idle.execute("begin isolation level repeatable read; select 1")
         times = [seconds(lambda: renew(db)) for _ in range(batches)]
-    first, last = (statistics.median(part) for part in (times[:5], times[-5:]))
+    # Means, since the cost falls on the few calls that look from the start of the queue.
+    first, last = (statistics.mean(part) for part in (times[:20], times[-20:]))
     work = f"`run_due` after {batches * 1000:,} renewals under a long transaction"
     bench.report(work, "time at its start", last / first, "", f"{last * 1e3:.0f} us a cycle")
 

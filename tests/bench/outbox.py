@@ -150,10 +150,11 @@ def backlog(bench):
         reporter.execute("begin isolation level repeatable read; select")
         for _ in range(rounds):
             claim_and_settle(client, held)
-    free, held = free[-20:], held[-20:]
+    # Means, since the cost falls on the few claims that look from the start of the queue.
+    without, under = statistics.mean(free[-100:]), statistics.mean(held[-100:])
     bench.report(
         f"claim {CLAIM} after {rounds * CLAIM:,} were settled during a long transaction", "with none open",
-        statistics.median(held) / statistics.median(free), "", f"{milliseconds(held)} against {milliseconds(free)}",
+        under / without, "", f"{under * 1000:.2f} ms against {without * 1000:.2f} ms",
     )  # fmt: skip
     for name, db in dbs.items():
         db.close()
