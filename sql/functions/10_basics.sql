@@ -23,7 +23,7 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION openlup.unwrap(result jsonb) RETURNS jsonb LANGUAGE plpgsql IMMUTABLE {{entry reader}} AS $$
+CREATE FUNCTION openlup.unwrap(result jsonb) RETURNS jsonb LANGUAGE plpgsql STABLE {{entry reader}} AS $$
 BEGIN
     IF jsonb_typeof(result) = 'array' THEN
         RETURN coalesce(

@@ -32,6 +32,8 @@ DECLARE
     receipts text[] := '{}'::text[];
     policies text[] := '{}'::text[];
     policy_names text[];
+    cycle_ids text[];
+    cycle_numbers integer[];
 BEGIN
     SELECT
         coalesce(array_agg(ARRAY[
@@ -46,8 +48,10 @@ BEGIN
             s.request_answer_by::text, s.request_claimed::text, s.request_delivery, s.attention, s.shift_count::text,
             s.event_count::text, s.origin_digest, s.erased_at::text
         ]), '{}'),
-        array_agg(s.policy) FILTER (WHERE s.policy IS NOT NULL) || wanted.policies
-    INTO subscriptions, policy_names
+        array_agg(s.policy) FILTER (WHERE s.policy IS NOT NULL) || wanted.policies,
+        array_agg(s.subscription_id) FILTER (WHERE s.open_cycle_number IS NOT NULL) || wanted.cycle_ids,
+        array_agg(s.open_cycle_number) FILTER (WHERE s.open_cycle_number IS NOT NULL) || wanted.cycle_numbers
+    INTO subscriptions, policy_names, cycle_ids, cycle_numbers
     FROM openlup.subscriptions s
     WHERE s.ctid = ANY (places);
 
@@ -63,10 +67,7 @@ BEGIN
             c.declined_method_ref, c.extra_try_at::text, c.payment_ref, c.shifted_by_days::text, c.clamped::text
         ]
         FROM (
-            SELECT s.subscription_id, s.open_cycle_number FROM openlup.subscriptions s
-            WHERE s.ctid = ANY (places) AND s.open_cycle_number IS NOT NULL
-            UNION
-            SELECT unnest(wanted.cycle_ids), unnest(wanted.cycle_numbers)
+            SELECT unnest(cycle_ids), unnest(cycle_numbers)
             UNION
             SELECT r.id, paid.cycle_number FROM (SELECT unnest(wanted.ref_ids), unnest(wanted.refs)) r (id, ref),
             LATERAL (

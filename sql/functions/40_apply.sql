@@ -19,7 +19,7 @@ END
 $$;
 
 -- The batch as text, with a marker in place of each command that Python should not be given.
-CREATE FUNCTION openlup_internal.screened(commands jsonb) RETURNS text LANGUAGE plpgsql IMMUTABLE AS $$
+CREATE FUNCTION openlup_internal.screened(commands jsonb) RETURNS text LANGUAGE plpgsql STABLE AS $$
 DECLARE
     oversized boolean := false;
 BEGIN

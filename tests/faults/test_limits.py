@@ -181,7 +181,7 @@ def test_a_policy_past_a_limit_is_refused(untouched):
 #: Not the huge numbers: PostgreSQL spells an argument as text before a PL/Python function can look at it.
 KERNEL_JSON = {
     "too large": lambda: f'{{"a": {text(limits.BATCH_BYTES)}}}',
-    **{name: HOSTILE_JSON[name] for name in ("thousands deep", "many tiny numbers")},
+    "many tiny numbers": HOSTILE_JSON["many tiny numbers"],
 }
 
 
@@ -194,3 +194,12 @@ def by_kernel(shop, pricing):
 @pytest.mark.parametrize("case", KERNEL_JSON)
 def test_the_kernel_refuses_json_past_a_limit(untouched, case):
     assert "pricing_snapshot" in problem(lambda: by_kernel(untouched, KERNEL_JSON[case]()))
+
+
+def test_the_kernel_carries_deep_json_whole_or_refuses_it_by_name(untouched):
+    """How deep Python can read depends on its version."""
+    query = """
+        select coalesce(result #>> '{error,field}', (result #> '{value,cycle,pricing_snapshot}' = deep)::text)
+        from cast(%s as jsonb) deep, openlup_kernel.create_initial_subscription_checkout_model(
+            's', 'c', %s, '2027-03-01 09:00Z', '2027-03-01 09:00Z', deep, 'key') result"""
+    assert untouched.value(query, nested(5000), json.dumps(TEMPLATE)) in ("pricing_snapshot", "true")
