@@ -217,6 +217,12 @@ def test_a_refusal_shows_the_users_own_title_and_value(cli, sheet):
     assert ran.out.splitlines()[0] == 'line 2, column Quantity: "0" must be from 1 to 1000000'
 
 
+def test_a_row_of_totals_is_named_as_such(cli, sheet, shop):
+    ran = cli("import", sheet(CLEAN + "Total,,,,,,,,,3,25.15"))
+    assert "line 4, column next_cycle_at: is empty. If this row is a total" in ran.out
+    assert ids(shop) == ["a", "b"]
+
+
 def test_a_row_that_is_cut_short_or_spills_over_is_not_loaded(cli, sheet, shop):
     ran = cli("import", sheet(CLEAN.replace("19.90", "19,90").replace(",5.25", "")), "--json")
     assert bad_rows(ran) == [(2, "#12"), (3, "pricing.amount")]

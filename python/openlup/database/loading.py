@@ -1,4 +1,4 @@
-"""Rows to accounts. Each row is a list of text, in the order that `sql/functions/load.sql` selects it."""
+"""Rows to accounts. Each row is a list of text, in the order that `sql/functions/30_load.sql` selects it."""
 
 from collections.abc import Callable
 from datetime import datetime

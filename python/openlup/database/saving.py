@@ -1,4 +1,4 @@
-"""A book's changes as rows. Each tuple follows its composite type in `sql/functions/write.sql`."""
+"""A book's changes as rows. Each tuple follows its composite type in `sql/functions/20_write.sql`."""
 
 from typing import Any
 

@@ -71,21 +71,7 @@ def record_payment_success(
     )
     cycle = _record(
         Cycle,
-        (
-            owner,
-            number,
-            "paid",
-            scheduled,
-            paid,
-            cycle_version,
-            snapshot,
-            pricing,
-            tried,
-            rung,
-            None,
-            None,
-            key,
-        ),
+        (owner, number, "paid", scheduled, paid, cycle_version, snapshot, pricing, tried, rung, None, None, key),
     )
     payment = {"paid_at": paid, "next_cycle_at": date}
     basis = {

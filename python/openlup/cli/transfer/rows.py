@@ -120,8 +120,8 @@ class RowReader:
         if zone_name:
             command["timezone"] = zone_name
         if "next_cycle_at" not in command:
-            command.pop("anchor", None)
-            return  # The server says that it is required.
+            problem = "is empty. If this row is a total or a note, delete it"
+            raise RowError(("next_cycle_at", problem))
         date = self.instant(command["next_cycle_at"], zone_name)
         # Counted in UTC, a month from 1 March at 00:00+01:00 would end on 28 March.
         if date is None or (not zone_name and date.utcoffset() and "cadence" in command["template"]):

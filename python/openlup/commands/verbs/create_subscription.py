@@ -27,14 +27,7 @@ def create_subscription(
     To charge nothing until the first date, use start_subscription_later. The same call again is a replay.
     """
     subscription = new_subscription(
-        account.id,
-        client_ref,
-        template,
-        first_cycle_at,
-        now,
-        payment_method_ref,
-        payment_method_kind,
-        timezone,
+        account.id, client_ref, template, first_cycle_at, now, payment_method_ref, payment_method_kind, timezone
     )
     if not enrol(account, "create", subscription, pricing_snapshot, policy):
         return {"replayed": True}

@@ -34,14 +34,7 @@ def import_subscription(
     call again is a replay.
     """
     subscription = new_subscription(
-        account.id,
-        client_ref,
-        template,
-        next_cycle_at,
-        now,
-        payment_method_ref,
-        payment_method_kind,
-        timezone,
+        account.id, client_ref, template, next_cycle_at, now, payment_method_ref, payment_method_kind, timezone
     )
     if anchor and not template.cadence:
         raise InvalidValueError("applies only to a calendar cadence", "anchor")

@@ -41,12 +41,7 @@ def record_payment_success(
     after, paid, events = accepted(payment.record_payment_success(before, cycle, paid_at, now, lateness=lateness))
     days, clamped = events[1].payload["shifted_by_days"], after.next_cycle_at == before.next_cycle_at
     state.update(paid)
-    state.payment_ref, state.shifted_by_days, state.clamped, state.extra_try_at = (
-        payment_ref,
-        days,
-        clamped,
-        None,
-    )
+    state.payment_ref, state.shifted_by_days, state.clamped, state.extra_try_at = payment_ref, days, clamped, None
     if payment_ref:
         account.payments[payment_ref] = state
     account.subscription = after

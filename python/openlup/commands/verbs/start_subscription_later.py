@@ -26,14 +26,7 @@ def start_subscription_later(
     if first_cycle_at <= now and not account.exists:
         raise InvalidValueError("must be in the future", "first_cycle_at", "invalid_timestamp")
     subscription = new_subscription(
-        account.id,
-        client_ref,
-        template,
-        first_cycle_at,
-        now,
-        payment_method_ref,
-        payment_method_kind,
-        timezone,
+        account.id, client_ref, template, first_cycle_at, now, payment_method_ref, payment_method_kind, timezone
     )
     if not enrol(account, "start_later", subscription, pricing_snapshot, policy):
         return {"replayed": True}
