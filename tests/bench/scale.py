@@ -1,5 +1,6 @@
 """One run on a book of any size, with no history: rates, bytes and memory. Meant for --subscriptions 10000000."""
 
+import statistics
 from itertools import islice
 
 from tests.bench.audit import private_megabytes
@@ -11,6 +12,24 @@ from tests.bench.renewals import renew
 SIZES = """
     select relname, pg_total_relation_size(relid), n_dead_tup from pg_stat_user_tables where schemaname = 'openlup'
 """
+
+
+def _vacuum(bench, db, count):
+    """What the dead entries at the head of the due index cost, and what removing them costs."""
+    (nothing_due,) = db.execute("select min(due_at) - interval '1 ms' from openlup.subscriptions").fetchone()
+
+    def idle():
+        query = "select openlup.run_due(%s)"
+        return statistics.median(seconds(lambda: db.execute(query, [nothing_due], prepare=True)) for _ in range(21))
+
+    before = idle()
+    # Left to itself, VACUUM passes over the indexes when under 2% of the table's pages have dead rows.
+    taken = seconds(lambda: db.execute("vacuum (index_cleanup on) openlup.subscriptions"))
+    after = idle()
+    detail = f"{before * 1e3:.2f} ms against {after * 1e3:.2f} ms; the vacuum took {taken:.1f} s"
+    bench.report(
+        f"`run_due` with nothing due, after {count:,} renewals", "time after a vacuum", before / after, "", detail
+    )
 
 
 def run(bench):
@@ -50,4 +69,5 @@ def run(bench):
         bench.report("WAL that it writes, just after a checkpoint", detail=f"{written / count / 1000:.0f} kB")
         bench.report("the database", detail=f"{sum(total for total, _ in after.values()) / 1e9:.1f} GB")
         bench.report("the backend's own memory", detail=f"{private_megabytes(db):.0f} MB")
+        _vacuum(bench, db, count)
     bench.drop("scale")
