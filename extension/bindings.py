@@ -9,6 +9,10 @@ from openlup.database import kernel
 from openlup.subscription.codec import without_null
 from openlup.subscription.records import WallClock
 
+# Instants reach Python and shards as text, in the format that these settings give. A shard reads ISO the same way
+# whatever its own settings.
+PINNED = "SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' SET datestyle = 'ISO, YMD'"
+
 
 class SqlParameter(NamedTuple):
     name: str

@@ -7,10 +7,8 @@ from pathlib import Path
 from openlup.commands.definition import Command, all_commands
 
 from . import bindings, inspection
+from .bindings import PINNED
 from .inspection import Function, sql_of
-
-# Arguments travel as text, and ISO is the one style that a shard reads the same way whatever its own settings.
-_PINNED = "SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' SET datestyle = 'ISO, YMD'"
 
 _BATCHES = ("apply", "preview")
 #: They use no table, so the router has its own.
@@ -44,7 +42,7 @@ RETURNS TABLE (place integer, result jsonb) LANGUAGE plproxy AS $$
     CLUSTER 'openlup'; SPLIT ALL; RUN ON hashes;
     SELECT unnest(places) AS place, jsonb_array_elements(openlup.{name}(to_jsonb(commands))) AS result;
 $$;
-CREATE FUNCTION openlup.{name}(commands jsonb) RETURNS jsonb LANGUAGE plpgsql {_PINNED} AS $$
+CREATE FUNCTION openlup.{name}(commands jsonb) RETURNS jsonb LANGUAGE plpgsql {PINNED} AS $$
 BEGIN
     RETURN (
         SELECT coalesce(jsonb_agg(r.result ORDER BY r.place), '[]')
@@ -59,7 +57,7 @@ def _command(command: Command) -> str:
     parameters = bindings.command_parameters(command)
     pairs = ", ".join(f"'{parameter.name}', ${n}" for n, parameter in enumerate(parameters, 1))
     return f"""
-CREATE FUNCTION openlup.{command.name}({", ".join(map(str, parameters))}) RETURNS jsonb LANGUAGE sql {_PINNED}
+CREATE FUNCTION openlup.{command.name}({", ".join(map(str, parameters))}) RETURNS jsonb LANGUAGE sql {PINNED}
 RETURN openlup.apply(jsonb_build_array(jsonb_build_object('command', '{command.name}', {pairs}))) -> 0;
 """
 
@@ -75,7 +73,7 @@ CREATE FUNCTION openlup_internal.{name}({function.argument_types}) RETURNS SETOF
     CLUSTER 'openlup'; RUN ON {shards}; SELECT to_jsonb(r) FROM (SELECT * FROM openlup.{name}({arguments})) r;
 $$;
 CREATE FUNCTION openlup.{name}({", ".join(map(sql_of, function.arguments))})
-RETURNS {returns} LANGUAGE sql {_PINNED} AS $$
+RETURNS {returns} LANGUAGE sql {PINNED} AS $$
     WITH answers AS (
         SELECT r.* FROM openlup_internal.{name}({arguments}) remote,
                         jsonb_to_record(remote) r ({columns or f"{name} {returns}"})

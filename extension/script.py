@@ -20,9 +20,6 @@ from .bindings import literal
 from .embedding import Embedding
 from .releases import Release, sha256
 
-# Instants reach Python as text, in whatever format these settings give.
-_PINNED = "SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' SET datestyle = 'ISO, YMD'"
-
 # Planning afresh would double the cost of a batch of one. A plan that is kept may have been made when the tables
 # were empty, so it must not be free to scan them. JIT would take the cost of a disabled scan for real work.
 _PLANNED = "SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off"
@@ -90,7 +87,7 @@ class Script:
         body = self.embedding.body
 
         def entry(level: str = "") -> str:
-            return _PINNED + (f" /* level: {level} */" if level else "")
+            return f"SECURITY DEFINER {bindings.PINNED}" + (f" /* level: {level} */" if level else "")
 
         return {
             "entry": entry,

@@ -62,6 +62,7 @@ DECLARE
     places tid[];
     reserved text[];
     changes openlup_internal.changes;
+    results jsonb;
     -- Ids are locked before rows, each in order, so that two calls can't deadlock. One id alone has no order to
     -- keep, so it tries its row first and is spared the look for missing ids.
     reserving boolean;
@@ -93,15 +94,14 @@ BEGIN
     END LOOP;
 
     changes := openlup_internal.load_and_decide('apply', request, now(), places, wanted);
+    results := openlup_internal.write(changes);
     IF cardinality(reserved) > coalesce(cardinality(changes.new_subscriptions), 0) THEN
-        PERFORM openlup_internal.write(changes);
         DELETE FROM openlup.known_ids k
         WHERE k.subscription_id = ANY (reserved)
           AND NOT EXISTS (SELECT FROM openlup.subscriptions WHERE subscription_id = k.subscription_id OFFSET 0)
           AND NOT EXISTS (SELECT FROM openlup.unapplied_payments WHERE subscription_id = k.subscription_id OFFSET 0);
-        RETURN changes.results;
     END IF;
-    RETURN openlup_internal.write(changes);
+    RETURN results;
 END
 $$;
 

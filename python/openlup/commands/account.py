@@ -141,6 +141,11 @@ class Account:
             return None
         return "offer" if self.subscription.status == "active" else "hold"
 
+    @property
+    def charge_in_flight(self) -> bool:
+        """An answer is to be expected: the request has been claimed, or can be."""
+        return self.request is not None and (self.request.claimed or self.subscription.status == "active")
+
     def template_text(self, template: Template) -> str:
         if self.spelled is None or self.spelled[0] is not template:
             self.spelled = template, dumps(to_json(template))

@@ -17,8 +17,7 @@ COUNTS = ("opened", "retried", "noticed", "arranged", "overdue")
 def _billing_due_at(account: Account) -> datetime | None:
     request, subscription = account.request, account.subscription
     if request is not None:
-        awaited = request.claimed or subscription.status == "active"
-        return request.answer_by if awaited and not request.overdue else None
+        return request.answer_by if account.charge_in_flight and not request.overdue else None
     if subscription.status != "active":
         return None
     if account.open_cycle is not None:

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from datetime import datetime
 from functools import cache
 from importlib import import_module
-from types import ModuleType
 from typing import Any, NamedTuple, TypeVar
 
 from ..subscription.codec import Reader, reader
@@ -75,16 +74,15 @@ def command(
     return register
 
 
-def load_verb(name: str) -> ModuleType | None:
+def load_verb(name: str) -> None:
     if not (name.isascii() and name.isidentifier() and len(name) < 64):
-        return None
+        return
     path = f"{__package__}.verbs.{name}"
     try:
-        return import_module(path)
+        import_module(path)
     except ModuleNotFoundError as error:
         if error.name != path:
             raise
-        return None
 
 
 def find_command(name: str) -> Command | None:

@@ -1,4 +1,4 @@
-"""Limits on input. The build copies the first four into the SQL that checks them before Python runs."""
+"""Limits on input. The build copies some into SQL, which checks the first four before Python runs."""
 
 from datetime import UTC, datetime
 

@@ -34,11 +34,15 @@ _TEMPLATE = {
 _TEMPLATE_NEEDS = frozenset({"currency", "region_code", "lines"})
 
 
+def require_one_cadence(cadence_days: int | None, cadence: Cadence | None) -> None:
+    if (cadence_days is None) == (cadence is None):
+        raise InvalidValueError("or cadence is required, and not both", "cadence_days")
+
+
 def read_template(value: Any) -> Template:
     try:
         fields = read_fields(value, _TEMPLATE, _TEMPLATE_NEEDS)
-        if (fields.get("cadence_days") is None) == (fields.get("cadence") is None):
-            raise InvalidValueError("or cadence is required, and not both", "cadence_days")
+        require_one_cadence(fields.get("cadence_days"), fields.get("cadence"))
         fields["lines"] = _lines(fields["lines"])
     except InvalidValueError as error:
         error.code = "invalid_template"

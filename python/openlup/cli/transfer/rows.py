@@ -10,7 +10,7 @@ from ...subscription.schedule import wall_clock, zone
 from ..terminal import quoted
 from . import cells
 from .cells import CODE, REFERENCE, CellError
-from .columns import PRICING, Header, line_column, line_of
+from .columns import LINE_COLUMNS, PRICING, Header, line_column, line_of
 from .dates import Reading, read_date, read_zone
 from .options import Options
 
@@ -37,6 +37,11 @@ class RowError(Exception):
 
 def _refuse_marked(_: str) -> None:
     raise CellError("was left behind by export. Settle it at the source and export again, or empty this cell")
+
+
+def _is_filled_in(line: dict[str, Any]) -> bool:
+    # A spreadsheet's tick box says FALSE on lines that are not there.
+    return bool(line) and line != {"is_addon": False}
 
 
 class RowReader:
@@ -96,8 +101,7 @@ class RowReader:
         if problems:
             raise RowError(*problems)
         command, template, pricing, *lines = parts
-        # A spreadsheet's tick box says FALSE on lines that are not there.
-        template["lines"] = [line for line in lines if line and line != {"is_addon": False}]
+        template["lines"] = list(filter(_is_filled_in, lines))
         command["template"] = template
         if pricing:
             snapshot = command.get("pricing_snapshot", {})
@@ -159,7 +163,7 @@ class RowReader:
 
     def _numbers_in_use(self, row: Cells) -> list[int]:
         def is_used(number: int) -> bool:
-            values = [self.value(row, line_column(name, number)) for name in ("variant_id", "qty", "sort_order")]
-            return values != [None] * 3 or bool(self.value(row, line_column("is_addon", number)))
+            values = {name: self.value(row, line_column(name, number)) for name in LINE_COLUMNS}
+            return _is_filled_in({name: value for name, value in values.items() if value is not None})
 
         return list(filter(is_used, self._line_numbers))

@@ -82,7 +82,7 @@ def open_sheet(file: str, options: Options) -> Iterator[Sheet]:
         encoding = codecs.lookup(options.encoding).name
     except LookupError as error:
         raise CommandError(f"--encoding: {error}") from error
-    # The rows are read twice. A copy makes that work for a pipe, and for a file that is saved again meanwhile.
+    # The rows are read more than once. A copy makes that work for a pipe, and for a file that is saved again meanwhile.
     with tempfile.TemporaryFile() as copy:
         with nullcontext(sys.stdin.buffer) if file == "-" else Path(file).open("rb") as source:
             shutil.copyfileobj(source, copy)

@@ -16,9 +16,7 @@ class _Cancellation(Arrangement):
 
     def due_at(self, account: Account) -> datetime | None:
         # A charge in flight decides where the paid period ends, so its answer is waited for.
-        request = account.request
-        in_flight = request is not None and (request.claimed or account.subscription.status == "active")
-        return None if in_flight else account.subscription.next_cycle_at
+        return None if account.charge_in_flight else account.subscription.next_cycle_at
 
     def review(self, account: Account, now: datetime) -> None:
         if account.open_cycle is not None and account.request is None:

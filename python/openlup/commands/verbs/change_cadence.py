@@ -1,13 +1,13 @@
 from datetime import datetime
 
 from ...subscription import edits
-from ...subscription.codec import InvalidValueError, to_json
+from ...subscription.codec import to_json
 from ...subscription.schedule import counts_months, wall_clock
 from ..account import Account
 from ..arguments import Cadence, CadenceDays
 from ..definition import command
 from ..refusals import accepted
-from ..templates import editable_template
+from ..templates import editable_template, require_one_cadence
 
 
 @command()
@@ -18,8 +18,7 @@ def change_cadence(
 
     The next date stays; the new cadence counts from it.
     """
-    if (cadence_days is None) == (cadence is None):
-        raise InvalidValueError("or cadence is required, and not both", "cadence_days")
+    require_one_cadence(cadence_days, cadence)
     subscription = account.subscription
     old = editable_template(subscription, now)
     new = old._replace(cadence_days=cadence_days, cadence=cadence)
