@@ -3,7 +3,7 @@ from html.parser import HTMLParser
 from xml.etree import ElementTree
 
 from openlup.cli.report.figures import gather
-from tests.shop import TEMPLATE, ok
+from tests.shop import TEMPLATE, at, ok
 
 HOSTILE = '"><script>alert(1)</script><img src=x onerror=alert(2)>$\\frac{ {{7*7}}'
 
@@ -49,6 +49,18 @@ def test_the_figures_count_what_happened(shop):
         ("2027-03-01", "late payment", 1),
         ("2027-04-26", "late payment", 1),
     ]
+
+
+def test_the_report_counts_late_days_as_the_kernel_does(shop):
+    for id, paid, recorded in (
+        ("early", "02-20", "03-01"),
+        ("stamped ahead", "03-20", "03-04"),
+        ("b", "03-06", "03-15"),
+    ):
+        ok(shop.create(id=id))
+        ok(shop.pay(recorded, id=id, paid_at=at(paid)))
+    shifted = shop.db.execute("select shifted_by_days, count(*) from openlup.schedule_shifts group by 1 order by 1")
+    assert gather(shop.db, None).lateness == shifted.fetchall() == [(0, 1), (3, 1), (5, 1)]
 
 
 def test_an_empty_book_has_a_report_too(cli, tmp_path):
