@@ -1,17 +1,16 @@
 import json
 import os
 import pty
-import re
 import signal
 import time
 from datetime import datetime
 
 import pytest
 
-from extension import ROOT
 from openlup.cli.transfer.columns import COLUMNS, LINE_COLUMNS
 from openlup.commands.definition import find_command
 from openlup.subscription.records import Line, Template
+from tests.pages import blocks
 from tests.shop import at, ok
 
 PAST = "2020-01-01T09:00:00Z"
@@ -67,7 +66,7 @@ def test_every_column_reaches_the_subscription(cli, sheet, shop):
 
 
 def test_the_example_in_the_manual_loads(cli, sheet, shop):
-    (example,) = re.findall(r"```csv\n(.*?)```", (ROOT / "docs/migrating.md").read_text("utf-8"), re.DOTALL)
+    (example,) = blocks("migrating.md", "csv")
     assert cli("import", sheet(example), "--allow-past-dates").code == 0
     assert len(ids(shop)) == example.count("\n") - 1
 

@@ -4,8 +4,8 @@ import pydantic
 import pytest
 
 from openlup.client import Declined, Handler, Worker
-from tests.outbox.pages import blocks
 from tests.outbox.queue import outbox
+from tests.pages import blocks
 from tests.shop import REQUESTED
 
 

@@ -13,9 +13,10 @@ import stripe
 from extension import ROOT
 from openlup.client import Worker
 from tests.client import local_stripe
-from tests.outbox.pages import blocks
-from tests.outbox.queue import PATIENCE, end_waits, eventually, outbox
+from tests.outbox.queue import end_waits, outbox
+from tests.pages import blocks
 from tests.shop import REQUESTED, TEMPLATE
+from tests.waiting import PATIENCE, eventually
 
 KEY = "sk_test_local"
 EXAMPLE = ROOT / "docs" / "stripe_billing.py"

@@ -15,8 +15,9 @@ from psycopg.conninfo import make_conninfo
 
 from extension import ROOT
 from openlup.client import Declined, Discard, Handler, NotReadyError, Paid, Snooze, Worker
-from tests.outbox.queue import PATIENCE, PRICED, announce, end_waits, eventually, outbox, running
+from tests.outbox.queue import PRICED, announce, end_waits, outbox, running
 from tests.shop import REQUESTED, at, ok
+from tests.waiting import PATIENCE, eventually
 
 
 @pytest.fixture

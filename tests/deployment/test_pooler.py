@@ -10,8 +10,8 @@ import pytest
 
 from openlup.client import Client, Handler, Paid, Worker
 from tests.deployment.stock import ROLES, assert_carries_on, assert_guarded, fill
-from tests.deployment.waiting import eventually
 from tests.shop import INSTALL, REQUESTED, TEMPLATE, Shop, at
+from tests.waiting import eventually
 
 PGBOUNCER = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
 PORT = 6432  # Only the name of a socket in the cluster's own folder.

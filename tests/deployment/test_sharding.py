@@ -1,7 +1,6 @@
 """A PL/Proxy router in front of two separate clusters, set up as docs/sharding.md says."""
 
 import hashlib
-import re
 import subprocess
 from contextlib import ExitStack
 from itertools import count
@@ -12,19 +11,18 @@ import pytest
 from psycopg import errors
 from psycopg.types.json import Jsonb
 
-from extension import ROOT
 from openlup.client import Client, Handler, Paid, Worker
 from openlup.commands import limits
 from openlup.commands.definition import all_commands
 from openlup.demo.cluster import Installation, temporary_cluster
 from tests.deployment.stock import AWKWARD_ID, ROLES, STRANGER, create_roles, grant_levels
+from tests.pages import blocks
 from tests.shop import INSTALL, REQUESTED, TEMPLATE, Shop, at, ok, refusal
 
 pytestmark = pytest.mark.skipif(
     not (Installation().extensions / "plproxy.control").exists(), reason="PL/Proxy is not installed"
 )
 
-PAGE = (ROOT / "docs" / "sharding.md").read_text()
 IDS = [*(f"s{n}" for n in range(11)), AWKWARD_ID]
 
 _numbers = count()
@@ -74,7 +72,7 @@ def shard_clusters(extension_files):
 
 
 def load_routing(cluster, shard, target):
-    (line,) = re.findall(r"```sh\n(.*?)\n```", PAGE, re.S)
+    (line,) = blocks("sharding.md", "sh")
     variables = {
         "PATH": str(cluster.installation.programs),
         "SHARD": shard,
@@ -86,7 +84,7 @@ def load_routing(cluster, shard, target):
 @pytest.fixture
 def network(cluster, shard_clusters, empty_database):
     name, control = f"shard_{next(_numbers)}", empty_database()
-    (setup,) = re.findall(r'```sql title="router"\n(.*?)```', PAGE, re.S)
+    (setup,) = blocks("sharding.md", 'sql title="router"')
     with ExitStack() as stack:
         shards = []
         for number, server in enumerate(shard_clusters):

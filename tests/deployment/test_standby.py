@@ -7,8 +7,8 @@ from psycopg.types.json import Jsonb
 
 from openlup.demo.cluster import Cluster, temporary_cluster
 from tests.deployment.stock import ROLES, assert_carries_on, assert_guarded, create_roles, fill
-from tests.deployment.waiting import eventually
 from tests.shop import INSTALL, Shop, at, ok
+from tests.waiting import eventually
 
 SKIP = {"command": "skip_next_cycle", "subscription_id": "paid", "now": "2027-03-20T09:00:00Z"}
 

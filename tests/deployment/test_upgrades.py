@@ -20,8 +20,8 @@ from tests.deployment.stock import (
     grant_levels,
 )
 from tests.deployment.versions import NEW, OLD, build_both
-from tests.deployment.waiting import eventually
 from tests.shop import INSTALL, Shop, ok
+from tests.waiting import eventually
 
 UPDATE = "alter extension openlup update"
 UPGRADE = f"{UPDATE}; select openlup.migrate()"

@@ -1,27 +1,18 @@
 """A client's connection as production needs it: whatever was not acknowledged is sent again."""
 
 import time
+from functools import partial
 
 import psycopg
 
+from tests import waiting
 from tests.shop import Shop
 
 ISOLATION_LEVELS = ("read committed", "repeatable read", "serializable")
+#: Long enough for a killed server to recover.
 PATIENCE_SECONDS = 300
 
-
-def eventually(attempt, *errors):
-    """The first true result of `attempt`, which may raise `errors` meanwhile."""
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while time.monotonic() < deadline:
-        try:
-            if result := attempt():
-                return result
-        except errors:
-            if time.monotonic() + 1 > deadline:
-                raise
-        time.sleep(0.01)
-    raise TimeoutError(f"{attempt} never succeeded")
+eventually = partial(waiting.eventually, patience=PATIENCE_SECONDS)
 
 
 def reconnect(conninfo, **options):

@@ -10,11 +10,9 @@ from types import SimpleNamespace
 
 from openlup.client import Client
 from tests.shop import TEMPLATE, at, ok
+from tests.waiting import PATIENCE, eventually
 
 PRICED = "subscription.pricing_updated"
-
-#: Seconds. It only bounds a test that has already failed.
-PATIENCE = 120
 
 
 def announce(shop, ids, count):
@@ -45,14 +43,6 @@ def outbox(shop, event_type=None):
 def end_waits(shop):
     """Leases, back-offs and snoozes run on the server's clock. This ends them all now."""
     shop.db.execute("update openlup.outbox set available_at = now() where available_at > now() and waits_for is null")
-
-
-def eventually(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)
-    return result
 
 
 def drain_together(connections, total):

@@ -4,8 +4,9 @@ from datetime import timedelta
 import psycopg
 import pytest
 
-from tests.outbox.queue import PATIENCE, PRICED, announce, drain_together, end_waits, eventually, outbox
+from tests.outbox.queue import PRICED, announce, drain_together, end_waits, outbox
 from tests.shop import REQUESTED, Shop
+from tests.waiting import PATIENCE, eventually
 
 
 def numbers(events):

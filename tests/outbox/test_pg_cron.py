@@ -1,9 +1,9 @@
 import pytest
 
 from openlup.demo.cluster import Installation, temporary_cluster
-from tests.outbox.pages import blocks
-from tests.outbox.queue import eventually
+from tests.pages import blocks
 from tests.shop import INSTALL, Shop
+from tests.waiting import eventually
 
 # Background workers, so that pg_cron opens no connection to whatever listens on localhost.
 SETTINGS = {"shared_preload_libraries": "pg_cron", "cron.use_background_workers": "on", "fsync": "off"}

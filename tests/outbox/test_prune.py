@@ -2,8 +2,9 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 from openlup.client.commands import EVENT_TYPES
-from tests.outbox.queue import PRICED, announce, eventually, outbox
+from tests.outbox.queue import PRICED, announce, outbox
 from tests.shop import Shop, ok
+from tests.waiting import eventually
 
 
 def prune(shop, **arguments):
